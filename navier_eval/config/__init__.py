@@ -1,0 +1,1 @@
+"""YAML and flags become one checked, immutable description of the run."""

@@ -1,0 +1,265 @@
+"""The checked, immutable description of a run. Its fields are the keys of eval.yaml."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    FiniteFloat,
+    GetJsonSchemaHandler,
+    Tag,
+    ValidationInfo,
+    field_serializer,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
+
+from navier_eval.errors import suggestion
+from navier_eval.locations import is_url, public
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, value: Any) -> Any:
+        value = cls.expand(value)
+        if not isinstance(value, Mapping):
+            return value
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in value:
+            if key not in known:
+                raise ValueError(f"unknown key {key!r}. {suggestion(str(key), known)}")
+        return {key: item for key, item in value.items() if item is not None}  # `mask:` with nothing after it
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """Turn a short form of this section into its mapping."""
+        return value
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "data_vars") or bool(getattr(value, "shape", ()))
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | Mapping) else [value]
+
+
+def _located(path: str, info: ValidationInfo) -> str:
+    """Paths are relative to the file that holds them."""
+    folder = (info.context or {}).get("folder", "")
+    return path if is_url(path) else str(Path(folder, Path(path).expanduser()))
+
+
+def _as_text(path: Any) -> Any:
+    return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+
+def _container(value: Any) -> str:
+    return "<mapping>" if isinstance(value, Mapping) else "<list>"
+
+
+# Tags in angle brackets only steer unions; messages leave them out.
+Label: TypeAlias = int | float | str
+Location: TypeAlias = Annotated[str, BeforeValidator(_as_text), Field(min_length=1), AfterValidator(_located)]
+Names: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+NameList: TypeAlias = Annotated[Names, Tag("<list>")]
+NamesOrMapping: TypeAlias = Annotated[NameList | Annotated[dict[str, str], Tag("<mapping>")], Discriminator(_container)]
+Picks: TypeAlias = Annotated[NameList | Annotated[dict[str, int | str], Tag("<mapping>")], Discriminator(_container)]
+
+
+class Span(Section):
+    """A stretch of an axis: by labels, both ends included, or by positions."""
+
+    from_: Label | None = Field(None, alias="from")
+    to: Label | None = None
+    skip: int = Field(0, ge=0)
+    first: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.from_ is not None or self.to is not None) and (self.skip or self.first):
+            raise ValueError("give either `from` and `to` (labels) or `skip` and `first` (positions), not both.")
+        return self
+
+
+Labels: TypeAlias = Annotated[tuple[Label, ...], BeforeValidator(_as_list, json_schema_input_type=Label | list[Label])]
+Selection: TypeAlias = Annotated[
+    Annotated[Labels, Tag("<list>")] | Annotated[Span, Tag("<mapping>")],
+    Discriminator(lambda value: "<mapping>" if isinstance(value, Span) else _container(value)),
+]
+
+
+class Side(Section):
+    """Where arrays are, and how to read them."""
+
+    path: Annotated[tuple[Location, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])] = ()
+    """A file, store, URL or glob, or a list of them."""
+    data: SkipJsonSchema[Any] = None
+    """Arrays in memory instead, from Python."""
+    variables: NamesOrMapping | None = None
+    """Names or HDF5 paths. A mapping renames: {z500: geopotential@500}."""
+    dims: NamesOrMapping | None = None
+    """Every axis in order, or a mapping from the file's names: {S: sample, L: step}."""
+    channels: Picks | None = None
+    """Every channel's name in order, or a mapping that picks: {t2m: 2}."""
+    select: dict[str, Selection] = {}
+    """What to keep of each axis, on this side only, before pairing."""
+    denormalize: Denormalize | None = None
+    units: str | dict[str, str] | None = None
+    """What the values are in, overriding the file."""
+    absent_chunks: Literal["fill", "missing"] | None = None
+    """Whether Zarr chunks that were never stored hold the fill value or are missing."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if is_array(value):
+            return {"data": value}
+        if isinstance(value, Mapping) and value and "data" not in value and all(map(is_array, value.values())):
+            return {"data": value}
+        return {"path": value} if isinstance(value, str | os.PathLike | list | tuple) else value
+
+    @model_validator(mode="after")
+    def _has_arrays(self) -> Self:
+        if not self.path and not (is_array(self.data) or isinstance(self.data, Mapping)):
+            raise ValueError("it needs a `path`.")
+        return self
+
+    @field_serializer("path")
+    def _without_credentials(self, paths: tuple[str, ...]) -> list[str]:
+        return [public(path) for path in paths]
+
+    @field_serializer("data")
+    def _without_values(self, data: Any) -> str:
+        return f"<{type(data).__name__}>"
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}, handler(core)]}
+
+
+def _kind_of_statistic(value: Any) -> str:
+    if isinstance(value, Side | str | os.PathLike) or is_array(value):
+        return "<arrays>"
+    if isinstance(value, Mapping):
+        return "<arrays>" if {"path", "data"} & set(value) or any(map(is_array, value.values())) else "<mapping>"
+    if isinstance(value, list | tuple):
+        return "<arrays>" if any(isinstance(item, str | os.PathLike) for item in value) else "<list>"
+    return "<number>"
+
+
+Statistic: TypeAlias = Annotated[
+    Annotated[FiniteFloat, Tag("<number>")]
+    | Annotated[tuple[FiniteFloat, ...], Tag("<list>")]
+    | Annotated[dict[str, FiniteFloat], Tag("<mapping>")]
+    | Annotated[Side, Tag("<arrays>")],
+    Discriminator(_kind_of_statistic),
+]
+NamedWeights: TypeAlias = Literal["cos_latitude", "cell_area"]
+Weights: TypeAlias = Annotated[
+    Annotated[NamedWeights, Tag("<name>")] | Annotated[Statistic, Tag("<statistic>")],
+    Discriminator(lambda v: "<name>" if isinstance(v, str) and v in ("cos_latitude", "cell_area") else "<statistic>"),
+]
+
+
+class Denormalize(Section):
+    """Values become x * std + mean."""
+
+    mean: Statistic | None = None
+    std: Statistic | None = None
+
+
+class Mask(Side):
+    """True or 1 is scored."""
+
+    above: FiniteFloat | None = None
+    """Values above this count as true."""
+    invert: bool = False
+    """Score where the mask is false, as for a mask of solids."""
+
+
+MaskSpec: TypeAlias = Annotated[
+    Annotated[FiniteFloat, Tag("<number>")]
+    | Annotated[tuple[FiniteFloat, ...], Tag("<list>")]
+    | Annotated[dict[str, FiniteFloat], Tag("<mapping>")]
+    | Annotated[Mask, Tag("<arrays>")],
+    Discriminator(_kind_of_statistic),
+]
+
+
+class Align(Section):
+    by_position: Names = ()
+    """Pair these axes by index, whatever their labels."""
+    time_offset: Label | None = None
+    """Valid time is sample + step + this. Required where times are bare numbers."""
+    unmatched: Literal["error", "drop"] = "error"
+    """What to do with predicted fields that have no target."""
+    units: Literal["error", "convert"] = "error"
+    """What to do where the prediction's units are not the target's."""
+
+
+class Rule(Section):
+    """A limit for the gate."""
+
+    metric: str
+    at: dict[str, Label] = {}
+    """The rows that it applies to."""
+    max: FiniteFloat | None = None
+    min: FiniteFloat | None = None
+    worse_by: FiniteFloat | str | None = None
+    """How much worse than the baseline a row may be: an amount, or a share such as 2%."""
+
+
+ByName: TypeAlias = Literal["variable", "channel", "sample", "step", "member", "region"]
+MetricEntry: TypeAlias = str | dict[str, dict[str, Any] | None]
+
+
+class Config(Section):
+    """eval.yaml. Paths are relative to the file."""
+
+    prediction: Side | None = None
+    target: Side | None = None
+    align: Align = Field(default_factory=Align)
+    select: dict[str, Selection] = {}
+    """What to keep of each axis, after pairing."""
+    mask: MaskSpec | None = None
+    weights: Weights | None = None
+    latitude: Statistic | None = None
+    """In degrees, where the files have no such coordinate."""
+    climatology: Statistic | None = None
+    """Static, or by dayofyear, month and hour."""
+    variance: Statistic | None = None
+    """The official variance of each channel, for vmse and vrmse."""
+    ensemble: Literal["mean", "each"] | None = None
+    """What deterministic metrics score where the prediction has members."""
+    suite: Names = ()
+    """Suites, by name or as YAML files."""
+    metrics: Annotated[
+        tuple[MetricEntry, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[MetricEntry])
+    ] = ()
+    """Metrics, each a name or {name: {options}}."""
+    by: Annotated[tuple[ByName, ...], BeforeValidator(_as_list, json_schema_input_type=ByName | list[ByName])] = (
+        "channel",
+    )
+    """The report has rows for every prefix of this list."""
+    pool_channels: bool = False
+    """Give rows across channels even where their units differ."""
+    rules: tuple[Rule, ...] = ()

@@ -1,0 +1,58 @@
+"""YAML 1.2 as plain data: `1e-5` is a number, a repeated key is an error, and nothing runs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from navier_eval.errors import InputError
+
+MOST_BYTES = 256 * 1024
+MOST_VALUES = 200_000  # with aliases expanded
+MOST_DEPTH = 32
+
+
+class _PlainConstructor(SafeConstructor):
+    """Leaves dates as text: only the data's calendar can say whether 30 February exists."""
+
+
+_PlainConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    if len(content) > MOST_BYTES:
+        raise InputError(f"{path}: larger than the {MOST_BYTES // 1024} kB allowed for YAML. Is it the right file?")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor, yaml.max_depth = _PlainConstructor, MOST_DEPTH
+    try:
+        data = yaml.load(content)
+    except MarkedYAMLError as error:
+        place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{place}: {error.problem}. Correct the YAML there.") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"{path}: not YAML text ({str(error).splitlines()[0]}). Save it as UTF-8 YAML.") from None
+    _check_size(data, path)
+    return data
+
+
+def _check_size(data: Any, path: Path) -> None:
+    """Aliases let a short file stand for a huge or endless value."""
+    waiting = [data]
+    for _ in range(MOST_VALUES):
+        if not waiting:
+            return
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting.extend(value.values() if isinstance(value, dict) else value)
+        if len(waiting) > MOST_VALUES:
+            break
+    raise InputError(f"{path}: its aliases expand to more than {MOST_VALUES:,} values. Write it out more simply.")

@@ -1,0 +1,79 @@
+"""What every format is opened into: variables with lazy, decoded values."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from navier_eval.arrays import Box, Shape, Values
+
+
+class Array(ABC):
+    """Real numbers, read on demand: native float32 or float64, unpacked, with NaN for what is missing.
+
+    An array holds no open handle, so it pickles small, and any number of threads may read it at once.
+    """
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    chunks: Shape  # the box that costs about as much to read in part as in whole
+    resident: Literal["host", "device"] | None = None  # where the values lie, if `read` returns views of them
+
+    @abstractmethod
+    def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
+        """The values in `box`, which the caller must not write to.
+
+        `out` is C-contiguous memory of that shape and of `dtype`, on offer to save an allocation. The result
+        is usually `out`, but may be a view with any strides: of `out`, or of values that are in memory already.
+        """
+
+    def absent(self) -> NDArray[np.bool_] | None:
+        """Over the grid of `chunks`, those that were never stored and read as a finite fill value; None if none."""
+        return None
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """The choices in turning stored values into numbers."""
+
+    valid_range: bool = False  # values outside `valid_range`, `valid_min` or `valid_max` are missing
+    absent_chunks: Literal["fill", "missing"] | None = None  # None reads as "fill"
+
+
+class Variable(ABC):
+    """One stored array of any type. Attributes are plain text, numbers, or NumPy arrays of them."""
+
+    shape: Shape
+    dtype: np.dtype[Any]  # as stored
+    dims: tuple[str, ...] | None  # None where the file names no axes
+    attrs: Mapping[str, Any]
+
+    @abstractmethod
+    def array(self, decoding: Decoding) -> Array:
+        """The values, to be scored. InputError if they are not real numbers or booleans."""
+
+    @abstractmethod
+    def load(self) -> NDArray[Any]:
+        """All values at once, for coordinates. Text comes as str; numbers keep their type unless they
+        are packed or have gaps; times are not decoded, though native datetime64 and timedelta64 stay so."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One file or store. Variables in groups are named by their path, with no leading slash."""
+
+    name: str  # the path or URL, with no credentials, for messages and reports
+    format: str
+    variables: Mapping[str, Variable]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    group_attrs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # What a self-describing layout adds:
+    layout: str | None = None
+    channel_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by variable, see `layouts`
+    variance: Mapping[str, float] = field(default_factory=dict)  # official, by channel label
+    variance_file: str | None = None  # where it came from, if not from the data set's own attributes or arrays

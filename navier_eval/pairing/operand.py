@@ -1,0 +1,237 @@
+"""A stored array seen on the paired axes, through plain index maps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise, product
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from navier_eval.arrays import CHANNEL, Box, Integers, Shape, Values, cut, extent, namespace
+from navier_eval.formats.model import Array
+
+Allocate: TypeAlias = Callable[[Shape, np.dtype[Any]], NDArray[Any]]
+
+FEW_RUNS = 8  # up to this many stretches are copied as slices, which beats a gather
+
+
+@dataclass(frozen=True)
+class Line:
+    """The stored index `start + Σ steps[axis] * position[axis]`: any slice, flip or evenly spaced valid time."""
+
+    start: int
+    steps: Shape
+
+    @classmethod
+    def along(cls, axis: int, rank: int, start: int = 0, step: int = 1) -> Line:
+        return cls(start, tuple(step * (each == axis) for each in range(rank)))
+
+    def bounds(self, shape: Shape) -> slice:
+        reaches = [step * (size - 1) for step, size in zip(self.steps, shape, strict=True)]
+        low = self.start + sum(reach for reach in reaches if reach < 0)
+        return slice(low, low + sum(map(abs, reaches)) + 1)
+
+    def table(self, shape: Shape) -> Integers:
+        grids = np.indices([size if step else 1 for step, size in zip(self.steps, shape, strict=True)], sparse=True)
+        return np.asarray(self.start + sum(step * grid for step, grid in zip(self.steps, grids, strict=True)))
+
+
+# The index on one stored axis for every paired position. A table has the paired rank, and broadcasts.
+Index: TypeAlias = Line | Integers
+
+
+def simplest(index: Index) -> Index:
+    """A table as a line where it is one, since lines are read with no copy."""
+    if isinstance(index, Line):
+        return index
+    origin = (0,) * index.ndim
+    start = int(index[origin])
+    neighbours = [(*origin[:axis], min(1, size - 1), *origin[axis + 1 :]) for axis, size in enumerate(index.shape)]
+    line = Line(start, tuple(int(index[neighbour]) - start for neighbour in neighbours))
+    return line if (line.table(index.shape) == index).all() else index
+
+
+def within(index: Index, box: Box) -> Index:
+    """The index for the positions in a box, counted from its corner."""
+    if not isinstance(index, Line):
+        return simplest(cut(index, box))
+    pairs = list(zip(index.steps, box, strict=True))
+    start = index.start + sum(step * part.start for step, part in pairs)
+    return Line(start, tuple(step if part.stop - part.start > 1 else 0 for step, part in pairs))
+
+
+def varying(index: Index) -> list[int]:
+    """The paired axes that an index depends on."""
+    moves = index.steps if isinstance(index, Line) else [size - 1 for size in index.shape]
+    return [axis for axis, move in enumerate(moves) if move]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The next `channels` paired channels, which all come from one array. Its indices count channels from 0."""
+
+    array: Array
+    index: tuple[Index, ...]  # one for each stored axis
+    channels: int
+
+    def read(self, box: Box, allocate: Allocate) -> Values:
+        shape = extent(box)
+        indices = [within(index, box) for index in self.index]
+        stretches = [self._stretches(axis, index, shape) for axis, index in enumerate(indices)]
+        stored = self._gather(stretches, allocate)
+        return _arranged(stored, [_packed(*pair, shape) for pair in zip(indices, stretches, strict=True)], shape)
+
+    def _stretches(self, axis: int, index: Index, shape: Shape) -> list[slice]:
+        """What to read of a stored axis: one stretch, or several where whole chunks can be skipped."""
+        chunk = self.array.chunks[axis]
+        if isinstance(index, Line):
+            if self.array.resident or max(map(abs, index.steps)) <= chunk:
+                return [index.bounds(shape)]
+            index = index.table(shape)
+        wanted = np.unique(index)
+        breaks = [] if self.array.resident else np.flatnonzero(np.diff(wanted) > chunk) + 1
+        return [slice(int(run[0]), int(run[-1]) + 1) for run in np.split(wanted, breaks)]
+
+    def _gather(self, stretches: list[list[slice]], allocate: Allocate) -> Values:
+        """Every combination of stretches, packed side by side."""
+        if self.array.resident:
+            return self.array.read(tuple(only for (only,) in stretches))
+        out = allocate(tuple(sum(extent(tuple(runs))) for runs in stretches), self.array.dtype)
+        if all(len(runs) == 1 for runs in stretches):
+            return self.array.read(tuple(only for (only,) in stretches), out)
+        for box, place in zip(product(*stretches), product(*map(_side_by_side, stretches)), strict=True):
+            room = out[place]
+            values = self.array.read(box, room if room.flags.c_contiguous else None)
+            if values is not room:
+                room[...] = values
+        return out
+
+
+def _side_by_side(stretches: list[slice]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(np.cumsum([0, *extent(tuple(stretches))]).tolist())]
+
+
+def _packed(index: Index, stretches: list[slice], shape: Shape) -> Index:
+    """An index into the stored axis, as an index into its stretches packed side by side."""
+    if isinstance(index, Line):
+        if len(stretches) == 1:
+            return Line(index.start - stretches[0].start, index.steps)
+        index = index.table(shape)
+    return simplest(np.searchsorted(np.concatenate([np.arange(run.start, run.stop) for run in stretches]), index))
+
+
+def _arranged(stored: Values, indices: list[Index], shape: Shape) -> Values:
+    """`stored[indices]`, as a view wherever the indices are lines."""
+    xp = namespace(stored)
+    tables = {axis: index for axis, index in enumerate(indices) if not isinstance(index, Line)}
+    lines = [index for index in indices if isinstance(index, Line)]
+    if not tables:
+        return _strided(stored, lines, shape)
+    # Tables that depend on the same paired axes, such as day of year and hour, are looked up together.
+    axis, table = next(iter(tables.items()))
+    linked = [other for other, each in tables.items() if set(varying(each)) & set(varying(table))]
+    together = np.broadcast_arrays(*(tables[other] for other in linked))
+    grid = together[0].shape
+    if len(linked) == 1:
+        stored = _take(stored, table.ravel(), axis)
+    else:
+        stored = xp.moveaxis(stored, linked, range(len(linked)))[tuple(xp.asarray(each.ravel()) for each in together)]
+        indices, axis = [table, *(index for other, index in enumerate(indices) if other not in linked)], 0
+    flat = Line(0, tuple(math.prod(grid[each + 1 :]) * (size > 1) for each, size in enumerate(grid)))
+    return _arranged(stored, [*indices[:axis], flat, *indices[axis + 1 :]], shape)
+
+
+def _take(stored: Values, positions: Integers, axis: int) -> Values:
+    xp = namespace(stored)
+    breaks = np.flatnonzero(np.diff(positions) != 1) + 1
+    if len(breaks) >= FEW_RUNS:
+        return xp.take(stored, xp.asarray(positions), axis=axis)
+    before = (slice(None),) * axis
+    return xp.concatenate([stored[(*before, slice(run[0], run[-1] + 1))] for run in np.split(positions, breaks)], axis)
+
+
+def _strided(stored: Values, lines: list[Line], shape: Shape) -> Values:
+    corner = stored[(*(slice(line.start, None) for line in lines), ...)]
+    steps = [[line.steps[axis] for line in lines] for axis in range(len(shape))]
+    sizes = [size if any(moves) else 1 for size, moves in zip(shape, steps, strict=True)]
+    strides = [sum(move * stride for move, stride in zip(moves, stored.strides, strict=True)) for moves in steps]
+    return namespace(stored).lib.stride_tricks.as_strided(corner, sizes, strides)
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """Values for every paired position: the prediction, the target, or a statistic."""
+
+    parts: tuple[Part, ...]  # in channel order, covering every paired channel
+
+    def read(self, box: Box, allocate: Allocate = np.empty) -> Values:
+        """The values in a box, on the paired axes, with length 1 along those that they do not depend on."""
+        pieces = [(part.read(inner, allocate), extent(inner)[CHANNEL]) for part, inner in self._overlaps(box)]
+        if len(pieces) == 1:
+            return pieces[0][0]
+        xp = namespace(pieces[0][0])
+        shape = np.broadcast_shapes(*(_with_channels(values.shape, 1) for values, _ in pieces))
+        # Stacked channel first, so that each piece is copied as one stretch of memory.
+        filled = [xp.moveaxis(xp.broadcast_to(values, _with_channels(shape, n)), CHANNEL, 0) for values, n in pieces]
+        return xp.moveaxis(xp.concatenate(filled), 0, CHANNEL)
+
+    def identity(self, box: Box) -> tuple[Any, ...]:
+        """Equal for boxes that read the same values, as do the leads that share a truth field."""
+        return extent(box), *(
+            (id(part), *(each if isinstance(each, Line) else each.tobytes() for each in indices))
+            for part, inner in self._overlaps(box)
+            for indices in [[within(index, inner) for index in part.index]]
+        )
+
+    def axes(self) -> set[int]:
+        """The paired axes along which the values may differ."""
+        found = {axis for part in self.parts for index in part.index for axis in varying(index)}
+        return found | ({CHANNEL} if len(self.parts) > 1 else set())
+
+    def _overlaps(self, box: Box) -> Iterator[tuple[Part, Box]]:
+        wanted, first = box[CHANNEL], 0
+        for part in self.parts:
+            start, stop = max(wanted.start - first, 0), min(wanted.stop - first, part.channels)
+            if start < stop:
+                yield part, (*box[:CHANNEL], slice(start, stop), *box[CHANNEL + 1 :])
+            first += part.channels
+
+    @classmethod
+    def of_channels(cls, channels: Sequence[tuple[Array, Sequence[Index | int]]], rank: int) -> Operand:
+        """From each paired channel's array and its index on every stored axis, an integer where that is fixed.
+
+        Neighbours that share an array, and so differ in their integers alone, become one part.
+        """
+        parts = []
+        for _, group in groupby(channels, key=lambda channel: id(channel[0])):
+            arrays, indices = zip(*group, strict=True)
+            merged = [
+                np.reshape(column, _with_channels((1,) * rank, -1)) if np.isscalar(column[0]) else column[0]
+                for column in zip(*indices, strict=True)
+            ]
+            parts.append(Part(arrays[0], tuple(map(simplest, merged)), len(arrays)))
+        return cls(tuple(parts))
+
+    @classmethod
+    def of_values(cls, values: Values, channels: int) -> Operand:
+        """From values in memory that have the paired axes, or length 1 in their place."""
+        rank = values.ndim
+        index = tuple(Line.along(axis, rank, step=int(size > 1)) for axis, size in enumerate(values.shape))
+        return cls((Part(_Resident(values), index, channels),))
+
+
+def _with_channels(shape: Sequence[int], channels: int) -> Shape:
+    return (*shape[:CHANNEL], channels, *shape[CHANNEL + 1 :])
+
+
+class _Resident(Array):
+    def __init__(self, values: Values) -> None:
+        self.values, self.shape, self.dtype, self.chunks = values, values.shape, values.dtype, (1,) * values.ndim
+        self.resident = "host" if namespace(values) is np else "device"
+
+    def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
+        return self.values[box]
