@@ -147,7 +147,7 @@ class Side(Section):
     def _without_credentials(self, paths: tuple[str, ...]) -> list[str]:
         return [public(path) for path in paths]
 
-    @field_serializer("data")
+    @field_serializer("data", when_used="unless-none")
     def _without_values(self, data: Any) -> str:
         return f"<{type(data).__name__}>"
 
