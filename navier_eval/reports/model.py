@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec import Struct
+
+from navier_eval.errors import InputError, listing, suggestion
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 FORMAT_VERSION = 1
 
@@ -57,6 +66,18 @@ class Inputs(Struct):
     pairing: list[str] = []
     signature: list[Signature] = []
 
+    def paths(self) -> Iterator[str]:
+        """The files and stores that the run read."""
+        waiting: list[tuple[str, Any]] = [("", self.config), ("", self.prediction), ("", self.target)]
+        while waiting:
+            key, value = waiting.pop()
+            if isinstance(value, dict):
+                waiting.extend(value.items())
+            elif isinstance(value, list | tuple):
+                waiting.extend((key, item) for item in value)
+            elif isinstance(value, str) and key in ("path", "files"):
+                yield value
+
 
 class Run(Struct):
     device: str
@@ -82,3 +103,43 @@ class Report(Struct):
     def failed(self) -> bool:
         """Whether the prediction has NaN, infinite or unwritten values where the target has data."""
         return any(row.failed for row in self.results)
+
+    @property
+    def axes(self) -> list[str]:
+        """The names in `by`, then any others that rows have."""
+        return list(dict.fromkeys(chain(self.run.by, chain.from_iterable(row.at for row in self.results))))
+
+    def value(self, metric: str, **at: Label) -> float | None:
+        """One row's value, as in `value("rmse", channel="u")`. None if that row is invalid."""
+        if not (names := spelled(metric, self.metrics)):
+            raise InputError(f"The report has no metric {metric!r}. {suggestion(metric, self.metrics)}")
+        for row in self.results:
+            if row.metric == names[0] and row.at == at:
+                return row.value
+        places = listing((row.at for row in self.results if row.metric == names[0]), most=4)
+        raise InputError(f"The report has no row of {names[0]} at {at}. It has rows at {places}.")
+
+    def write(self, path: str | Path) -> None:
+        """Write .json, .csv or .html."""
+        from navier_eval.reports.output import check_outputs, write_reports
+
+        check_outputs([Path(path)], self.inputs.paths())
+        write_reports(self, [Path(path)])
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Every row, with the columns of the CSV."""
+        from navier_eval.reports.frames import to_pandas
+
+        return to_pandas(self)
+
+    def to_xarray(self, by: Sequence[str] | None = None) -> xr.Dataset:
+        """A variable for each metric, from its finest rows or from those along `by`. Invalid rows are NaN."""
+        from navier_eval.reports.frames import to_xarray
+
+        return to_xarray(self, [by] if isinstance(by, str) else by)
+
+
+def spelled(name: str, names: Collection[str]) -> list[str]:
+    """Those of `names` that `name` stands for: itself, or else the same in any case and with any underscores."""
+    wanted = name.lower().replace("_", "")
+    return [name] if name in names else [each for each in names if each.lower().replace("_", "") == wanted]

@@ -1,0 +1,44 @@
+"""Writing a file so that it is either whole or as it was."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+from pathlib import Path
+from uuid import uuid4
+
+from navier_eval.errors import InputError, MachineError
+
+_WRONG_PATH = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG}
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A link is followed, and a file that is replaced keeps its permissions."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)  # a pipe or a device, such as /dev/stdout, must not be replaced
+        else:
+            _replace(Path(os.path.realpath(path)), content)
+    except OSError as error:
+        raise write_error(path, error) from None
+
+
+def write_error(path: Path, error: OSError) -> InputError | MachineError:
+    if error.errno in _WRONG_PATH or error.errno == errno.ELOOP:
+        return InputError(f"{path}: cannot be written ({error.strerror}). Choose another path.")
+    return MachineError(f"{path}: writing failed ({error.strerror}). Free some space, or write to another disk.")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    temporary = path.with_name(f".navier-eval-{uuid4().hex}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, temporary)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

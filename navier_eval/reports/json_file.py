@@ -1,0 +1,77 @@
+"""The report as JSON."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from navier_eval.errors import InputError
+from navier_eval.reports.model import FORMAT_VERSION, Report
+
+MOST_BYTES = 4 * 2**30  # about twenty million rows
+_FIX = "Give a file written by `navier-eval run -o report.json`."
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def to_json(report: Report) -> bytes:
+    """Indented, with one row to a line, so that a new baseline makes a readable diff."""
+    encoder = msgspec.json.Encoder(enc_hook=_plain)
+    frame = msgspec.json.format(encoder.encode(msgspec.structs.replace(report, results=[])), indent=2)
+    before, _, after = frame.partition(b"[]")
+    rows = encoder.encode_lines(report.results).rstrip().replace(b"\n", b",\n    ")
+    return b"".join([before, b"[\n    ", rows, b"\n  ]", after, b"\n"])
+
+
+def _plain(value: Any) -> Any:
+    """Options given from Python may be NumPy values or paths."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def read_report(path: str | Path) -> Report:
+    try:
+        content = _content(Path(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. {_FIX}") from None
+    try:
+        version = msgspec.json.decode(content, type=_Versioned).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path}: its format_version is {version}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade navier-eval."
+            )
+        report = msgspec.json.decode(content, type=Report)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not a whole report ({error}). {_FIX}") from None
+    for row in report.results:
+        if row.metric not in report.metrics:
+            raise InputError(f"{path}: it has rows of {row.metric!r}, which its `metrics` do not describe. {_FIX}")
+        if row.valid == (row.value is None):
+            raise InputError(f"{path}: a row of {row.metric!r} has a `value` that contradicts its `valid`. {_FIX}")
+    return report
+
+
+def _content(path: Path) -> bytearray:
+    """Read piece by piece, as a pipe has no size: `--baseline <(git show main:baseline.json)`."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        content = bytearray(file.read(4096))
+        if not content.lstrip().startswith(b"{"):
+            raise InputError(f"{path}: {'not a JSON report' if content else 'the file is empty'}. {_FIX}")
+        while max(size, len(content)) <= MOST_BYTES:
+            if not (piece := file.read(2**22)):
+                return content
+            content += piece
+    raise InputError(f"{path}: larger than the {MOST_BYTES // 2**30} GiB allowed for a report. Use a shorter `by`.")
+
+
+def json_schema() -> dict[str, Any]:
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"navier-eval report, format version {FORMAT_VERSION}",
+        **msgspec.json.schema(Report),
+    }

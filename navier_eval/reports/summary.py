@@ -1,0 +1,115 @@
+"""What a reader sees first of a report: its tables and remarks, for the terminal and the page alike."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from navier_eval.errors import listing
+from navier_eval.reports.model import Label, Report, Row
+from navier_eval.reports.text import counted, number, place
+
+MOST_REMARKS = 10  # of each kind
+_UNOFFICIAL = {"target": "estimated from the target", "assumed": "assumed"}
+
+
+class Cell(NamedTuple):
+    text: str
+    units: str = ""
+
+
+@dataclass
+class Grid:
+    """The rows along the same axes: for each place, a row of each metric."""
+
+    axes: tuple[str, ...]
+    places: dict[tuple[Label, ...], dict[str, Row]] = field(default_factory=dict)
+    left_out: int = 0  # rows
+
+    def series(self) -> dict[str, list[Cell]]:
+        """Under each heading, a cell for each place. Intervals and skill follow their metric."""
+        by_metric: dict[str, dict[str, list[Cell]]] = defaultdict(dict)
+        for position, rows in enumerate(self.places.values()):
+            for metric, row in rows.items():
+                for heading, cell in _cells(row):
+                    by_metric[metric].setdefault(heading, [Cell("")] * len(self.places))[position] = cell
+        return {heading: cells for series in by_metric.values() for heading, cells in series.items()}
+
+    def names(self) -> list[str]:
+        return [", ".join(map(str, labels)) if labels else "overall" for labels in self.places]
+
+
+def grids(report: Report, most_channels: int, most_others: int) -> list[Grid]:
+    """The channels come first, with the overall row after them; then ever finer rows."""
+    found: dict[tuple[str, ...], Grid] = {}
+    for row in report.results:
+        if (axes := tuple(row.at)) not in found:
+            found[axes] = Grid(axes)
+        grid, labels = found[axes], tuple(row.at.values())
+        if labels in grid.places or len(grid.places) < (most_channels if _is_channels(axes) else most_others):
+            grid.places.setdefault(labels, {})[row.metric] = row
+        else:
+            grid.left_out += 1
+    ordered = sorted(found.values(), key=lambda grid: (not grid.axes, not _is_channels(grid.axes), len(grid.axes)))
+    if () in found and len(ordered) > 1:
+        ordered[0].places |= ordered.pop().places
+    return ordered
+
+
+def _is_channels(axes: tuple[str, ...]) -> bool:
+    return set(axes) - {"variable"} == {"channel"}
+
+
+def _cells(row: Row) -> Iterator[tuple[str, Cell]]:
+    yield row.metric, Cell(number(row.value), row.units if row.valid and row.units and row.units != "1" else "")
+    if row.interval:
+        yield f"{row.metric} 95% interval", Cell(f"{number(row.interval[0], 4)} to {number(row.interval[1], 4)}")
+    for reference, skill in (row.skill or {}).items():
+        yield f"{row.metric} skill against {reference}", Cell(number(skill, 3))
+
+
+def remarks(report: Report) -> list[tuple[str, str]]:
+    """What the numbers do not say, each with its kind: Invalid, Skipped, Statistic or Note."""
+    invalid: dict[str, list[Row]] = defaultdict(list)
+    noted: dict[str, list[Row]] = defaultdict(list)
+    for row in report.results:
+        if not row.valid:
+            invalid[row.reason or "no reason given"].append(row)
+        if row.note:
+            noted[row.note].append(row)
+    skipped: dict[str, list[str]] = defaultdict(list)
+    for metric, reason in report.run.skipped.items():
+        skipped[reason].append(metric)
+    kinds = {
+        "Invalid": _about_rows(invalid),
+        "Skipped": [f"{', '.join(metrics)}: {reason}" for reason, metrics in skipped.items()],
+        "Statistic": _unofficial_statistics(report),
+        "Note": [*_about_rows(noted), *report.run.notes],
+    }
+    return [(kind, text) for kind, texts in kinds.items() for text in texts]
+
+
+def _about_rows(rows_by_remark: dict[str, list[Row]]) -> list[str]:
+    groups = list(rows_by_remark.items())
+    texts = []
+    for remark, rows in groups[:MOST_REMARKS]:
+        metrics = listing(dict.fromkeys(row.metric for row in rows), most=3)
+        places = listing(dict.fromkeys(f"[{place(row.at)}]" for row in rows), most=3)
+        texts.append(f"{metrics} at {places}: {remark}")
+    if rest := sum(len(rows) for _, rows in groups[MOST_REMARKS:]):
+        texts.append(f"and {counted(rest, 'more row')}, listed in the JSON report")
+    return texts
+
+
+def _unofficial_statistics(report: Report) -> list[str]:
+    users: dict[str, list[str]] = defaultdict(list)
+    for metric, record in report.metrics.items():
+        for name, statistic in record.statistics.items():
+            for source, wording in _UNOFFICIAL.items():
+                if statistic.get("source") == source:
+                    users[f"{name} is {wording}"].append(metric)
+                elif some := [c for c, each in statistic.get("channels", {}).items() if each.get("source") == source]:
+                    users[f"{name} of {listing(some)} is {wording}"].append(metric)
+    return [f"{text} ({listing(metrics)})" for text, metrics in users.items()]
