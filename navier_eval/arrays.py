@@ -39,3 +39,7 @@ def cut(values: Values, box: Box) -> Values:
 def namespace(values: Values) -> Any:
     """NumPy or CuPy, whichever holds these values."""
     return sys.modules["cupy"] if hasattr(values, "__cuda_array_interface__") else np
+
+
+def on_host(values: Values) -> NDArray[Any]:
+    return np.asarray(values if namespace(values) is np else values.get())

@@ -1,0 +1,1 @@
+"""Blocks become moments, on the CPU or the GPU."""

@@ -1,0 +1,1 @@
+"""Metrics as declarations. They know nothing of files, dask or devices."""

@@ -1,0 +1,55 @@
+"""The one small interface that the CPU and the GPU stand behind."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from navier_eval.arrays import Floats, Values
+
+
+class Operands(NamedTuple):
+    """Arrays of one rank that broadcast together, with any strides: float32, float64 or bool."""
+
+    p: Values
+    t: Values
+    weight: Values | None = None
+    mask: Values | None = None
+    centre: Values | None = None  # the climatology
+    p_scale: Values | None = None  # p stands for p * p_scale + p_offset
+    p_offset: Values | None = None
+    t_scale: Values | None = None
+    t_offset: Values | None = None
+
+
+NEUTRAL = Operands(0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0)  # what an absent operand stands for
+
+
+class Backend(ABC):
+    """One thread's way to a device. Work is done inside `with backend:`."""
+
+    def __enter__(self) -> None:  # noqa: B027
+        """Make this thread's device and stream current."""
+
+    def __exit__(self, *exception: object) -> None:  # noqa: B027
+        """Wait for what was started."""
+
+    @abstractmethod
+    def buffer(self, size: int) -> NDArray[np.uint8]:
+        """Host memory to read into, which the caller reuses for block after block."""
+
+    @abstractmethod
+    def place(self, values: Values) -> Values:
+        """These values where this back end computes, not copied if they are there already."""
+
+    @abstractmethod
+    def fetch(self, values: Values) -> NDArray[Any]:
+        """These values on the host."""
+
+    @abstractmethod
+    def moments(self, operands: Operands, keep: Collection[int]) -> Floats:
+        """A table of moments on the host, with a row for each position on the kept axes, in C order."""

@@ -1,0 +1,101 @@
+"""Every metric and suite by name: ours, installed ones, and a run's plugins."""
+
+from __future__ import annotations
+
+import runpy
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from navier_eval.errors import InputError, suggestion
+from navier_eval.metrics import paddlescience, plain, update_ratio
+from navier_eval.metrics.declaration import Declaration
+
+FAMILIES = (plain, paddlescience, update_ratio)
+ENTRY_POINTS = "navier_eval.metrics"
+
+Plugin: TypeAlias = str | Path | Declaration | Callable[..., Any]
+
+
+def key(name: str) -> str:
+    """Names match whatever their letter case and underscores."""
+    return name.lower().replace("_", "")
+
+
+SUITES = {name: members for family in FAMILIES for name, members in family.SUITES.items()}
+BUILT_IN: dict[str, Declaration] = {key(metric.name): metric for family in FAMILIES for metric in family.METRICS}
+
+
+class Catalogue:
+    def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
+        self._metrics = dict(BUILT_IN)
+        self._functions: dict[str, Callable[..., Any]] = {}
+        self._has_installed = False
+        self.files: list[Path] = []
+        for plugin in plugins:
+            if isinstance(plugin, str | Path):
+                self.files.append(Path(plugin))
+                for name, value in _run(Path(plugin)).items():
+                    self._add(name, value)
+            else:
+                self._add(getattr(plugin, "__name__", ""), plugin)
+
+    def metrics(self) -> list[Declaration]:
+        self._add_installed()
+        return list(self._metrics.values())
+
+    def metric(self, name: str) -> Declaration:
+        if key(name) not in self._metrics:
+            self._add_installed()  # only now: looking for entry points is slow
+        if key(name) not in self._metrics:
+            is_suite = any(key(name) == key(suite) for suite in SUITES)
+            hint = "It is a suite: use `suite` or -s." if is_suite else suggestion(name, (m.name for m in self.metrics()))
+            raise InputError(f"unknown metric {name!r}. {hint}")
+        return self._metrics[key(name)]
+
+    def function(self, name: str) -> Callable[..., Any]:
+        if name not in self._functions:
+            self._add_installed()
+        if name not in self._functions:
+            hint = suggestion(name, self._functions) if self._functions else "Pass its file with --plugin FILE.py."
+            raise InputError(f"no plugin defines the function {name!r}. {hint}")
+        return self._functions[name]
+
+    def _add(self, name: str, value: Any) -> None:
+        if isinstance(value, Declaration):
+            if self._metrics.setdefault(key(value.name), value) is not value:
+                raise InputError(f"a plugin declares {value.name!r}, but that name is taken. Give it another.")
+        elif isinstance(value, list | tuple) and all(isinstance(each, Declaration) for each in value):
+            for each in value:
+                self._add(name, each)
+        elif callable(value) and not name.startswith("__"):
+            self._functions[name] = value
+
+    def _add_installed(self) -> None:
+        if not self._has_installed:
+            self._has_installed = True
+            for name, value in _installed():
+                self._add(name, value)
+
+
+def _run(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such plugin file. Give --plugin the path of a Python file.")
+    try:
+        return runpy.run_path(str(path), run_name=f"navier_eval_plugin_{path.stem}")
+    except Exception as error:
+        raise InputError(f"{path}: the plugin raised {type(error).__name__}: {error}. Correct it.") from error
+
+
+@cache
+def _installed() -> list[tuple[str, Any]]:
+    from importlib.metadata import entry_points
+
+    found = []
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            found.append((entry.name, entry.load()))
+        except Exception as error:
+            raise InputError(f"the installed plugin {entry.value} failed to load: {error}. Repair or remove it.") from error
+    return found

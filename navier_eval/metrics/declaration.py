@@ -1,0 +1,108 @@
+"""The kinds of metric that can be declared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from math import inf
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BeforeValidator, Field
+
+from navier_eval.arrays import Values
+from navier_eval.config.schema import Statistic
+from navier_eval.metrics.views import Grid, View
+
+Direction: TypeAlias = Literal["lower", "higher", "nearest", "none"]
+Options: TypeAlias = Mapping[str, Any]
+
+FIELD = ("sample", "step", "member", "channel")
+DATA, SQUARED, DIMENSIONLESS = "data", "data²", "1"  # units
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    kind: Any  # a type that pydantic can check
+    default: Any
+    about: str
+
+
+def _axes(value: Any) -> Any:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple):
+        return value
+    return [axis for name in names for axis in (FIELD if name == "field" else () if name == "all" else [name])]
+
+
+Per: TypeAlias = Annotated[tuple[Literal["sample", "step", "member", "channel"], ...], BeforeValidator(_axes)]
+Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+NAME = Option("name", Annotated[str, Field(min_length=1)] | None, None, "What the report calls it.")
+KEEP_BATCH = Option("keep_batch", bool, False, "Add `sample` to `by` for this metric.")
+PER = Option("per", Per | None, None, "The groups inside which sums are pooled: a list of axes, `field` or `all`.")
+EPS = Option("eps", Annotated[float, Field(ge=0, allow_inf_nan=False)], 0.0, "ε. With 0, 0/0 is 0 and x/0 is invalid.")
+NUM_LAT = Option("num_lat", Annotated[int, Field(ge=1)] | None, None, "Assume this many rows, from pole to pole.")
+STD = Option("std", Statistic | None, None, "Each channel's standard deviation, where the data is normalised.")
+MEAN = Option("mean", Statistic | None, None, "What anomalies are taken from: `climatology` unless given; 0 for none.")
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    name: str
+    definition: str = ""
+    _: KW_ONLY
+    direction: Direction = "lower"
+    best: float | None = 0.0
+    range: tuple[float, float] = (0.0, inf)
+    units: str | None = DATA  # DATA, SQUARED, DIMENSIONLESS, other text as it stands, or None if unknown
+    per: tuple[str, ...] = ()
+    options: tuple[Option, ...] = ()
+
+    @property
+    def all_options(self) -> tuple[Option, ...]:
+        return (*self.options, NAME)
+
+
+@dataclass(frozen=True, eq=False)
+class Metric(Declaration):
+    """A streaming metric: a formula over the moments of each group, whose values are then averaged.
+
+    Metric("bias_squared", "(mean e)²", lambda m: m.bias**2, units=SQUARED)
+    Metric("mape", "mean |e / t|", term=lambda p, t: abs((p - t) / t), units="1")
+    """
+
+    formula: Callable[[Any], Any] | None = None  # of `Moments`; with a `term` and no formula, the term's mean
+    _: KW_ONLY
+    term: Callable[[Values, Values], Values] | None = None  # of arrays p and t, point by point
+    view: Callable[[Options, Grid], View | None] | None = None  # may raise `Lacking`
+    weights: Literal["given", "cos_latitude", "cell_area", "none"] = "given"
+    statistics: tuple[Literal["variance", "std", "mean"], ...] = ()
+    root_after_average: bool = False
+    undefined: str = "the denominator is zero"  # the reason for a value that is not finite
+
+    def __post_init__(self) -> None:
+        if self.formula is None and self.term is None:
+            raise TypeError(f"Metric {self.name!r} needs a formula or a term")
+
+    @property
+    def all_options(self) -> tuple[Option, ...]:
+        implied = {NUM_LAT: self.weights == "cos_latitude", STD: "std" in self.statistics}
+        implied[MEAN] = "mean" in self.statistics
+        return (*self.options, *(option for option, has in implied.items() if has), PER, KEEP_BATCH, NAME)
+
+
+@dataclass(frozen=True, eq=False)
+class Standalone(Declaration):
+    """A metric that needs no prediction or target."""
+
+    _: KW_ONLY
+    compute: Callable[[Options], Outcome]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    value: float | None
+    reason: str | None
+    statistics: dict[str, dict[str, Any]]
+    options: dict[str, Any]  # those that two results must share to be comparable

@@ -1,0 +1,102 @@
+"""The suites and metrics that a configuration names, as declarations with checked options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from navier_eval.config.checking import checked
+from navier_eval.config.schema import Config, MetricEntry
+from navier_eval.config.yaml_file import read_yaml
+from navier_eval.errors import InputError, suggestion
+from navier_eval.metrics.catalogue import SUITES, Catalogue, key
+from navier_eval.metrics.declaration import Declaration, Options
+from navier_eval.metrics.functional import FUNCTIONAL, FunctionalMetric
+
+DEFAULT_SUITE = "data_standard"
+DEFAULT_WITH_LATITUDES = "latitude_weighted_rmse"
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    metric: Declaration
+    options: Options  # every one, with its default where it was not given
+    named: bool  # if it came with a suite instead, lacking something is no error
+
+    @property
+    def name(self) -> str:
+        return str(self.options["name"] or self.metric.name)
+
+    @property
+    def per(self) -> tuple[str, ...]:
+        given = self.options.get("per")
+        return self.metric.per if given is None else tuple(given)
+
+
+class Requests:
+    """Collects requests in order. One that was named takes the place of a suite's member of that name."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._by_name: dict[str, Request] = {}
+        self.files: list[Path] = []
+
+    def __iter__(self) -> Iterator[Request]:
+        return iter(self._by_name.values())
+
+    def add_config(self, config: Config, where: str, folder: Path, *, named: bool = True) -> None:
+        for suite in config.suite:
+            self.add_suite(suite, where, folder)
+        for entry in config.metrics:
+            self.add_entry(entry, where, folder, named=named)
+
+    def add_suite(self, name: str, where: str, folder: Path) -> None:
+        if members := next((members for suite, members in SUITES.items() if key(suite) == key(name)), None):
+            for member in members:
+                self.add_entry(member, where, folder, named=False)
+            return
+        path = folder / Path(name).expanduser()
+        if not path.is_file() and path.suffix.lower() not in (".yaml", ".yml", ".json"):
+            raise InputError(f"{where}: unknown suite {name!r}. {suggestion(name, SUITES)} A YAML file will do too.")
+        if path.resolve() in self.files:
+            return
+        self.files.append(path.resolve())
+        content = read_yaml(path)
+        content = content if isinstance(content, Mapping) else {"metrics": content}
+        if others := set(content) - {"suite", "metrics"} or not any(content.values()):
+            raise InputError(
+                f"{path}: a suite file is a list of metrics, or has the keys `metrics` and `suite`"
+                + (f", not {min(map(str, others))!r}." if isinstance(others, set) else ", and this one is empty.")
+            )
+        self.add_config(checked(Config, content, str(path), path.parent), str(path), path.parent, named=False)
+
+    def add_entry(self, entry: MetricEntry, where: str, folder: Path, *, named: bool) -> None:
+        for name, given in ({entry: None} if isinstance(entry, str) else entry).items():
+            try:
+                request = self._request(name, given or {}, folder, named)
+            except InputError as error:
+                raise InputError(f"{where}: {error}") from None
+            earlier = self._by_name.get(key(request.name))
+            if earlier and (earlier.named or not named) and not given:
+                request = replace(earlier, named=earlier.named or named)
+            elif earlier and earlier.named and (earlier.metric, earlier.options) != (request.metric, request.options):
+                raise InputError(f"{where}: two metrics are called {request.name!r}. Give one the option `name`.")
+            self._by_name[key(request.name)] = request
+
+    def _request(self, name: str, given: Mapping[str, Any], folder: Path, named: bool) -> Request:
+        metric = self._catalogue.metric(name)
+        known = {option.name: option for option in metric.all_options}
+        options = {option.name: option.default for option in known.values()}
+        for option, value in given.items():
+            if option == "variable_dict":
+                raise InputError(f"{metric.name}: write `variable_dict` as each side's `channels`, as in {{t2m: 2}}.")
+            if option not in known:
+                raise InputError(f"{metric.name} has no option {option!r}. {suggestion(option, known)}")
+            options[option] = checked(known[option].kind, value, f"{metric.name}.{option}", folder)
+        if metric is FUNCTIONAL:
+            if options["function"] is None:
+                raise InputError("functional needs the option `function`: the name of a function in a plugin.")
+            metric = FunctionalMetric(self._catalogue.function(options["function"]), options["function"])
+        return Request(metric, options, named)
