@@ -12,8 +12,8 @@ import xarray as xr
 
 from navier_eval.errors import InputError, listing
 from navier_eval.reports.columns import columns
+from navier_eval.reports.labels import seconds
 from navier_eval.reports.model import Label, Report, Row
-from navier_eval.reports.text import seconds
 
 
 def to_pandas(report: Report) -> pd.DataFrame:

@@ -20,14 +20,14 @@ class _Versioned(msgspec.Struct):
 
 def to_json(report: Report) -> bytes:
     """Indented, with one row to a line, so that a new baseline makes a readable diff."""
-    encoder = msgspec.json.Encoder(enc_hook=_plain)
+    encoder = msgspec.json.Encoder(enc_hook=plain)
     frame = msgspec.json.format(encoder.encode(msgspec.structs.replace(report, results=[])), indent=2)
     before, _, after = frame.partition(b"[]")
     rows = encoder.encode_lines(report.results).rstrip().replace(b"\n", b",\n    ")
     return b"".join([before, b"[\n    ", rows, b"\n  ]", after, b"\n"])
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Options given from Python may be NumPy values or paths."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
 

@@ -14,6 +14,7 @@ from navier_eval.errors import InputError
 from navier_eval.reports.csv_file import to_csv
 from navier_eval.reports.json_file import read_report, to_json
 from navier_eval.reports.model import Report
+from navier_eval.reports.page import to_html
 from navier_eval.reports.verdict import Verdict
 
 __all__ = ["check_destinations", "check_outputs", "read_report", "write_reports"]
@@ -53,6 +54,8 @@ def write_reports(report: Report, paths: Sequence[Path], verdict: Verdict | None
 
 
 def _rendered(report: Report, suffix: str, verdict: Verdict | None) -> bytes:
+    if suffix == ".html":
+        return to_html(report, verdict)
     return to_json(report) if suffix == ".json" else to_csv(report)
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from navier_eval.errors import listing
 from navier_eval.reports.model import Label, Report, Row
@@ -13,6 +13,11 @@ from navier_eval.reports.text import counted, number, place
 
 MOST_REMARKS = 10  # of each kind
 _UNOFFICIAL = {"target": "estimated from the target", "assumed": "assumed"}
+
+
+class Placed(Protocol):
+    metric: str
+    at: dict[str, Label]
 
 
 class Cell(NamedTuple):
@@ -83,23 +88,24 @@ def remarks(report: Report) -> list[tuple[str, str]]:
     for metric, reason in report.run.skipped.items():
         skipped[reason].append(metric)
     kinds = {
-        "Invalid": _about_rows(invalid),
+        "Invalid": about_rows(invalid),
         "Skipped": [f"{', '.join(metrics)}: {reason}" for reason, metrics in skipped.items()],
         "Statistic": _unofficial_statistics(report),
-        "Note": [*_about_rows(noted), *report.run.notes],
+        "Note": [*about_rows(noted), *report.run.notes],
     }
     return [(kind, text) for kind, texts in kinds.items() for text in texts]
 
 
-def _about_rows(rows_by_remark: dict[str, list[Row]]) -> list[str]:
+def about_rows(rows_by_remark: Mapping[str, Sequence[Placed]]) -> list[str]:
     groups = list(rows_by_remark.items())
     texts = []
     for remark, rows in groups[:MOST_REMARKS]:
         metrics = listing(dict.fromkeys(row.metric for row in rows), most=3)
-        places = listing(dict.fromkeys(f"[{place(row.at)}]" for row in rows), most=3)
-        texts.append(f"{metrics} at {places}: {remark}")
+        places = list(dict.fromkeys(f"[{place(row.at)}]" for row in rows[:1000]))
+        more = f" and more ({counted(len(rows), 'row')})" if len(places) > 3 else ""
+        texts.append(f"{metrics} at {', '.join(places[:3])}{more}: {remark}")
     if rest := sum(len(rows) for _, rows in groups[MOST_REMARKS:]):
-        texts.append(f"and {counted(rest, 'more row')}, listed in the JSON report")
+        texts.append(f"and {counted(rest, 'more row')}, for other reasons")
     return texts
 
 

@@ -46,7 +46,7 @@ def _shortest_layout(grid: Grid, width: int) -> list[Table]:
     across = list(_tables(", ".join(grid.axes), places, list(series.items()), width))
     by_place = list(zip(places, zip(*series.values(), strict=True), strict=True))
     down = list(_tables(f"by {', '.join(grid.axes)}" if grid.axes else "metric", list(series), by_place, width))
-    return down if len(down) == 1 and len(series) < len(across) * (len(places) + 3) - 3 else across
+    return min(across, down, key=lambda tables: sum(table.row_count + 3 for table in tables))
 
 
 def _tables(

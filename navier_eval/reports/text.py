@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 from navier_eval.reports.model import Label
-
-_AMOUNT = r"(\d+(?:\.\d+)?)"
-_DURATION = re.compile(rf"(-?)P(?=.*\d)(?:{_AMOUNT}D)?(?:T(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}S)?)?")
 
 
 def printable(text: object) -> str:
@@ -21,6 +17,10 @@ def number(value: float | None, digits: int = 6) -> str:
     return "invalid" if value is None else f"{value:.{digits}g}"
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:+.3g}%" if abs(share) < 9.99 or abs(share) > 1e4 else f"{100 * share:+,.0f}%"
+
+
 def place(at: Mapping[str, Label]) -> str:
     """Where a row is, as in `z500, step PT6H`."""
     words = (
@@ -31,12 +31,3 @@ def place(at: Mapping[str, Label]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def seconds(label: Label) -> float | None:
-    """The length of an ISO 8601 duration, or None for any other label."""
-    if not (match := _DURATION.fullmatch(str(label))):
-        return None
-    sign, *amounts = match.groups()
-    total = sum(float(amount or 0) * unit for amount, unit in zip(amounts, (86400, 3600, 60, 1), strict=True))
-    return -total if sign else total

@@ -1,0 +1,56 @@
+"""`navier-eval gate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from navier_eval.errors import InputError
+
+
+def gate(
+    report: Annotated[Path, typer.Argument(help="The JSON report to judge.", metavar="REPORT")],
+    baseline: Annotated[
+        Path | None, typer.Option(help="The JSON report that it must be no worse than.", metavar="REPORT")
+    ] = None,
+    rules: Annotated[Path | None, typer.Option(help="A gate.yaml or eval.yaml with `rules`.", metavar="FILE")] = None,
+    tolerance: Annotated[
+        str | None,
+        typer.Option(help="How much worse a row may be: 2%, or 0.02. Without rules, 1e-9 by default.", metavar="SHARE"),
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(help="Write the verdict as JUnit XML.", metavar="FILE")] = None,
+    markdown: Annotated[Path | None, typer.Option(help="Write the verdict as Markdown.", metavar="FILE")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write the report's page, verdict first.", metavar="FILE")] = None,
+) -> None:
+    """Fail a build whose model got worse, or broke a rule."""
+    from rich.console import Console
+
+    from navier_eval.atomic import write_atomically
+    from navier_eval.gate import judge, read_rules, recorded_rules
+    from navier_eval.gate.junit import to_junit
+    from navier_eval.gate.markdown import to_markdown
+    from navier_eval.gate.terminal import show
+    from navier_eval.reports.output import check_destinations, read_report
+    from navier_eval.reports.page import to_html
+
+    outputs = [path for path in (junit, markdown, html) if path]
+    inputs = [str(path) for path in (report, baseline, rules) if path]
+    if len({path.absolute() for path in outputs}) < len(outputs):
+        raise InputError("--junit, --markdown and --html name the same file. Give each its own.")
+    limits = read_rules(rules) if rules else ()
+    new, old = read_report(report), read_report(baseline) if baseline else None
+    check_destinations(outputs, [*inputs, *new.inputs.paths()])
+    try:
+        verdict = judge(new, old, limits if rules or baseline else recorded_rules(new), tolerance)
+    except InputError as error:
+        raise InputError(f"{', '.join(inputs)}: {error}") from None
+
+    if junit:
+        write_atomically(junit, to_junit(verdict))
+    if markdown:
+        write_atomically(markdown, to_markdown(verdict))
+    if html:
+        write_atomically(html, to_html(new, verdict))
+    show(verdict, Console())
+    if not verdict.passed:
+        raise typer.Exit(1)

@@ -1,0 +1,90 @@
+"""Two reports compare if they put the same question to the same truth, wherever and however it is stored."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from navier_eval.errors import listing
+from navier_eval.reports.model import MetricRecord, Report, Signature
+
+ROUNDING = 1e-9  # relative
+# update_ratio's options that are the model's own record of training, and so are meant to change.
+_RESULTS = {"finetune", "scratch"}
+
+
+def differences(report: Report, baseline: Report) -> list[str]:
+    """What keeps the two from being compared, in words. Metrics that only one has make no difference."""
+    users: dict[str, list[str]] = defaultdict(list)
+    for metric, record in report.metrics.items():
+        if metric in baseline.metrics:
+            for difference in _of_metric(record, baseline.metrics[metric]):
+                users[difference].append(metric)
+    of_metrics = [f"{difference} (in {listing(metrics, most=3)})" for difference, metrics in users.items()]
+    return [*of_metrics, *_of_targets(report.inputs.signature, baseline.inputs.signature)]
+
+
+def _of_targets(signature: list[Signature], baseline: list[Signature]) -> Iterator[str]:
+    new, old = ({str(each.channel): each for each in side} for side in (signature, baseline))
+    if new.keys() != old.keys():
+        yield f"the target signature has channels [{listing(new)}], and the baseline's [{listing(old)}]"
+    elif changed := [channel for channel in new if not _same_truth(new[channel], old[channel])]:
+        now, before = (f"{s.count:,}, {s.mean!r}, {s.variance!r}" for s in (new[changed[0]], old[changed[0]]))
+        yield (
+            f"the target signature differs for {listing(changed, most=3)} "
+            f"(count, mean and variance of {changed[0]}: {now}; the baseline's: {before})"
+        )
+
+
+def _same_truth(new: Signature, old: Signature) -> bool:
+    if new.mean is None or old.mean is None or new.variance is None or old.variance is None:
+        return (new.count, new.mean, new.variance) == (old.count, old.mean, old.variance)
+    spread, old_spread = math.sqrt(max(new.variance, 0)), math.sqrt(max(old.variance, 0))
+    return (
+        new.count == old.count
+        # The mean of anomalies is all rounding, and so is the spread of a constant.
+        and math.isclose(new.mean, old.mean, rel_tol=ROUNDING, abs_tol=ROUNDING * old_spread)
+        and math.isclose(spread, old_spread, rel_tol=ROUNDING / 2, abs_tol=1e-15 * abs(old.mean))
+    )
+
+
+def _of_metric(new: MetricRecord, old: MetricRecord) -> Iterator[str]:
+    if (new.definition, new.direction, new.best) != (old.definition, old.direction, old.best):
+        now, before = (f"{each.definition!r}, {each.direction}" for each in (new, old))
+        yield f"the definition is {now}, and the baseline's {before}"
+    if set(new.per) != set(old.per):
+        yield f"the option per is {new.per}, and the baseline's {old.per}"
+    for name in sorted((new.options.keys() | old.options.keys()) - _RESULTS - {"per"}):
+        if not _alike(new.options.get(name), old.options.get(name)):
+            now, before = (f"{each.options.get(name)!r:.80}" for each in (new, old))
+            yield f"the option {name} is {now}, and the baseline's {before}"
+    for name in sorted((new.statistics.keys() | old.statistics.keys()) - _RESULTS):
+        if name not in new.statistics or name not in old.statistics:
+            yield f"only the {'report' if name in new.statistics else 'baseline'} has the statistic {name}"
+        elif not _alike(_content(new.statistics[name]), _content(old.statistics[name])):
+            sources = (
+                f"from {new.statistics[name].get('source')}; the baseline's from {old.statistics[name].get('source')}"
+            )
+            yield f"the statistic {name} has other values ({sources})"
+
+
+def _content(statistic: Mapping[str, Any]) -> Any:
+    """Its values, wherever they came from."""
+    if "values" in statistic:
+        return statistic["values"]
+    if "channels" in statistic:
+        return {channel: _content(each) for channel, each in statistic["channels"].items()}
+    return statistic.get("values_sha256", statistic.get("source"))
+
+
+def _alike(new: Any, old: Any) -> bool:
+    if isinstance(new, Mapping) and isinstance(old, Mapping):
+        new, old = ({str(key): value for key, value in side.items()} for side in (new, old))
+        return new.keys() == old.keys() and all(_alike(new[key], old[key]) for key in new)
+    if isinstance(new, list | tuple) and isinstance(old, list | tuple):
+        return len(new) == len(old) and all(map(_alike, new, old))
+    if isinstance(new, int | float) and isinstance(old, int | float):
+        return math.isclose(new, old, rel_tol=ROUNDING)
+    return bool(new == old)

@@ -1,0 +1,78 @@
+"""The gate's three checks, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+from navier_eval.config.schema import Rule
+from navier_eval.errors import InputError
+from navier_eval.gate.comparability import differences
+from navier_eval.gate.coverage import gaps, no_longer_pooled
+from navier_eval.gate.limits import Limits
+from navier_eval.gate.rules import check_rules, tolerated
+from navier_eval.reports.changes import counterparts
+from navier_eval.reports.model import Report, Row
+from navier_eval.reports.text import place
+from navier_eval.reports.verdict import Finding, Verdict, in_words
+
+DEFAULT_TOLERANCE = 1e-9
+MOST_DIFFERENCES = 5
+
+
+def judge(
+    report: Report,
+    baseline: Report | None = None,
+    rules: Sequence[Rule] = (),
+    tolerance: str | float | None = None,
+) -> Verdict:
+    """Raises InputError where there can be no verdict: the reports do not compare, or a rule matches nothing.
+
+    `tolerance` is for the rows that no `worse_by` covers. By default those are judged only if there are no rules.
+    """
+    check_rules(rules, baseline is not None)
+    allowed = tolerated(DEFAULT_TOLERANCE if tolerance is None else tolerance)
+    if tolerance is not None and baseline is None:
+        raise InputError("--tolerance needs a baseline. Give one with --baseline.")
+
+    before, gone = counterparts(report.results, baseline.results if baseline else [])
+    unpooled = no_longer_pooled(report, baseline, gone) if baseline else []
+    excused = set(map(id, unpooled))
+    if failures := list(gaps(report, before, [row for row in gone if id(row) not in excused])):
+        return _worst_first(Verdict(failures))
+
+    if baseline:
+        _check_comparable(report, baseline, before)
+
+    check_rules(rules, baseline is not None, [*report.metrics, *report.run.skipped])
+    limits = Limits(report, baseline, before)
+    for rule in rules:
+        limits.apply(rule)
+    if baseline and (tolerance is not None or not rules):
+        limits.tolerate(allowed)
+    verdict = limits.verdict()
+    verdict.unjudged += [Finding(row.metric, row.at, "left out, as the channels' units differ") for row in unpooled]
+    if not baseline and not rules:
+        raise InputError("There is nothing to judge the report by. Give --baseline, --rules or both.")
+    if not verdict.judged:
+        reasons = "; ".join(in_words(verdict.unjudged)) or "there are none"
+        raise InputError(f"No row can be judged ({reasons}). Give --rules with `max` or `min`, or a new baseline.")
+    return _worst_first(verdict)
+
+
+def _check_comparable(report: Report, baseline: Report, before: Sequence[Row | None]) -> None:
+    found = differences(report, baseline)
+    for row, old in zip(report.results, before, strict=True):
+        if not found and old and old.valid and row.count > old.count:
+            found = [f"{row.metric} at [{place(row.at)}] scores {row.count:,} values, and the baseline {old.count:,}"]
+    if found:
+        more = f"; and {len(found) - MOST_DIFFERENCES} more" if len(found) > MOST_DIFFERENCES else ""
+        raise InputError(
+            f"The report cannot be compared with the baseline: {'; '.join(found[:MOST_DIFFERENCES])}{more}. "
+            "Score both the same way, or, if the change is meant, accept a new baseline."
+        )
+
+
+def _worst_first(verdict: Verdict) -> Verdict:
+    verdict.failures.sort(key=attrgetter("severity"), reverse=True)
+    return verdict

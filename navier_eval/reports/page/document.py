@@ -1,0 +1,62 @@
+"""Filling the templates. `base.html` is any page's frame, and `parts.html` holds the parts that pages share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from navier_eval.reports.json_file import plain
+from navier_eval.reports.model import Report
+from navier_eval.reports.page.curves import curves
+from navier_eval.reports.page.scorecard import EDGES, scorecards
+from navier_eval.reports.summary import grids, remarks
+from navier_eval.reports.text import counted, number, printable
+from navier_eval.reports.verdict import NUMBERS, Verdict
+
+MOST_CHANNELS = 200
+MOST_FAILURES = 100
+MOST_CHARACTERS = 20_000  # of a block of provenance
+_FIRST = ("rmse", "acc", "crps")  # what a reader looks for first, by the end of its name
+
+
+def report_page(report: Report, verdict: Verdict | None) -> str:
+    baseline = verdict.baseline if verdict else None
+    failures = verdict.failures if verdict else []
+    metrics = by_interest(report.metrics, [finding.metric for finding in failures[:1]])
+    return render(
+        "report.html",
+        report=report,
+        verdict=verdict,
+        most_failures=MOST_FAILURES,
+        grid=next(iter(grids(report, MOST_CHANNELS, MOST_CHANNELS)), None),
+        remarks=remarks(report),
+        curves=list(curves({"this model": report} | ({"baseline": baseline} if baseline else {}), metrics)),
+        cards=scorecards(report, baseline, metrics, failures) if baseline else [],
+    )
+
+
+def by_interest(metrics: Iterable[str], first: Iterable[str] = ()) -> list[str]:
+    """The order in which metrics get their charts, as a page has room for only so many."""
+    usual = sorted(metrics, key=lambda name: not name.endswith(_FIRST) or name.endswith("nrmse"))
+    return list(dict.fromkeys([*first, *usual]))
+
+
+def render(template: str, **values: Any) -> str:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(counted=counted, number=number, printable=printable, as_json=_as_json)
+    templates.globals.update(EDGES=EDGES, NUMBERS=NUMBERS, zip=zip)
+    return templates.get_template(template).render(values)
+
+
+def _as_json(value: Any, indent: int = 2) -> str:
+    text = msgspec.json.format(msgspec.json.encode(value, enc_hook=plain), indent=indent).decode()
+    return text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}… (the rest is in the JSON report)"
