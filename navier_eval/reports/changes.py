@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
+from itertools import chain
 
 from navier_eval.reports.labels import meaning
 from navier_eval.reports.model import Label, MetricRecord, Report, Row
@@ -13,22 +14,23 @@ def counterparts(rows: Sequence[Row], baseline: Sequence[Row]) -> tuple[list[Row
     """For each row, the baseline's row at the same place if it has one; and the baseline's rows that are left."""
     if len(rows) == len(baseline) and all(a.metric == b.metric and a.at == b.at for a, b in zip(rows, baseline)):  # noqa: B905
         return list(baseline), []
-    left = {_spelling(row): row for row in baseline}
-    found = [left.pop(_spelling(row), None) for row in rows]
+    axes = list(set(chain.from_iterable(row.at for row in chain(rows, baseline))))
+
+    def spelling(row: Row) -> Hashable:
+        return row.metric, *map(row.at.get, axes)
+
+    def sense(row: Row) -> Hashable:
+        return row.metric, *(meaning(axis, row.at[axis]) if axis in row.at else None for axis in axes)
+
+    left = {spelling(row): row for row in baseline}
+    found = [left.pop(spelling(row), None) for row in rows]
     # Exact labels go first, as distinct ones may be equal in single precision.
-    respelled = {_meaning(row): key for key, row in left.items()}
-    for position, row in enumerate(rows):
-        if respelled and found[position] is None and (key := respelled.pop(_meaning(row), None)):
+    unpaired = [position for position, old in enumerate(found) if old is None]
+    respelled = {sense(row): key for key, row in left.items()} if unpaired else {}
+    for position in unpaired:
+        if respelled and (key := respelled.pop(sense(rows[position]), None)):
             found[position] = left.pop(key)
     return found, list(left.values())
-
-
-def _spelling(row: Row) -> Hashable:
-    return row.metric, *sorted(row.at.items())
-
-
-def _meaning(row: Row) -> Hashable:
-    return row.metric, *((axis, meaning(axis, label)) for axis, label in sorted(row.at.items()))
 
 
 def has_direction(record: MetricRecord) -> bool:

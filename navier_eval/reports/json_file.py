@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -69,9 +70,15 @@ def _content(path: Path) -> bytearray:
     raise InputError(f"{path}: larger than the {MOST_BYTES // 2**30} GiB allowed for a report. Use a shorter `by`.")
 
 
-def json_schema() -> dict[str, Any]:
-    return {
+def json_schema() -> bytes:
+    """docs/report.schema.json. `python -m navier_eval.reports.json_file` prints it."""
+    schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"navier-eval report, format version {FORMAT_VERSION}",
         **msgspec.json.schema(Report),
     }
+    return msgspec.json.format(msgspec.json.encode(schema), indent=2) + b"\n"
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(json_schema())

@@ -81,6 +81,7 @@ class Inputs(Struct):
 
 class Run(Struct):
     device: str
+    device_name: str | None = None
     by: list[str] = []
     skipped: dict[str, str] = {}  # members of a suite that lacked something, with the reason
     notes: list[str] = []

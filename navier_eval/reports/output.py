@@ -74,6 +74,8 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
 
 
 def _check_writable(path: Path) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # a name that is too long, or a loop of links
     if path.is_dir():
         raise InputError(f"{path}: it is a folder. Name a file to write.")
     if path.exists() and not os.access(path, os.W_OK):

@@ -1,5 +1,6 @@
 """Reports made without a run."""
 
+import copy
 import math
 
 from navier_eval.reports.model import FORMAT_VERSION, Inputs, MetricRecord, Report, Row, Run, Signature
@@ -38,3 +39,25 @@ def forecast(channels=("u", "v", "p"), steps=4, metrics=("rmse", "mae"), units="
                 value = size * (1.1 - math.exp(-2 * step / steps))
                 rows.append(row(metric, value, units=units, channel=channel, step=f"PT{6 * step}H"))
     return report(*rows, by=("channel", "step"))
+
+
+def scaled(original, factor, **at):
+    """A copy whose rows with these labels are `factor` times as large."""
+    changed = copy.deepcopy(original)
+    for each in changed.results:
+        if at.items() <= each.at.items():
+            each.value *= factor
+    return changed
+
+
+# Names that mean something to a browser, a spreadsheet, Markdown, rich, matplotlib or a terminal.
+AWKWARD = (
+    "<script>document.title='ran'</script>",
+    '"><img src=x> &amp;',
+    "=1+1",
+    "[bold]a[/red] :smile:",
+    "a|b `c` *d* _e_ [f](g) @team www.example.org",
+    "$\\nonsense{$",
+    "\x1b[2J\x00\nnext",
+    "温度 θ",
+)
