@@ -1,0 +1,21 @@
+"""Files and stores of every format, opened into one model. The content decides the format, not the suffix."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from navier_eval.formats.faults import Reading
+from navier_eval.formats.model import Dataset
+from navier_eval.locations import is_url, public
+
+
+def open_file(location: str) -> Dataset:
+    """A path, or the URL of a Zarr store. Only metadata is read, and no handle stays open."""
+    from navier_eval.formats.detect import open_path, open_url
+    from navier_eval.formats.layouts import adapt
+
+    with Reading(name := public(location)):
+        remote = is_url(location) and not location.startswith("file://")
+        path = unquote(urlsplit(location).path) if is_url(location) else location
+        return adapt(open_url(location, name) if remote else open_path(Path(path).absolute(), name))

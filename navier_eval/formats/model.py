@@ -77,3 +77,6 @@ class Dataset:
     channel_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by variable, see `layouts`
     variance: Mapping[str, float] = field(default_factory=dict)  # official, by channel label
     variance_file: str | None = None  # where it came from, if not from the data set's own attributes or arrays
+    stored: Mapping[str, Variable] | None = (
+        None  # the variables as stored, for names that users give; None if no layout
+    )

@@ -1,0 +1,63 @@
+"""HDF5 attributes. Each takes as long to read as a small array, so the rarely needed ones wait until asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from h5py import h5a, h5o, h5t
+
+from navier_eval.formats import conventions
+from navier_eval.formats.decoding import plain_attribute
+from navier_eval.formats.faults import Reading
+from navier_eval.formats.hdf5.handles import Address, opened
+
+INTERNAL = frozenset(
+    {"CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"}
+    | {"_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict"}
+)
+EAGER = conventions.ATTRIBUTES | {
+    *("units", "calendar", "standard_name", "long_name", "axis", "positive", "coordinates", "bounds", "climatology"),
+    *("grid_mapping", "GRIB_paramId", "GRIB_shortName", "MATLAB_class"),
+}
+
+
+def attribute_names(owner: Any) -> list[str]:
+    names: list[bytes] = []
+    h5a.iterate(owner, names.append)
+    return [name.decode(errors="surrogateescape") for name in names]
+
+
+def read_attribute(owner: Any, name: str) -> Any:
+    """Text, a number or an array of them; anything else is empty text."""
+    attribute = h5a.open(owner, name.encode(errors="surrogateescape"))
+    kind, shape = attribute.get_type(), attribute.shape
+    if shape is None or kind.get_class() not in (h5t.STRING, h5t.INTEGER, h5t.FLOAT, h5t.ENUM):
+        return ""
+    values = np.zeros(shape, kind.dtype)
+    attribute.read(values)
+    return plain_attribute(values)
+
+
+class Attributes(Mapping[str, Any]):
+    def __init__(self, file: str, address: Address, owner: Any, names: list[str]) -> None:
+        self._file, self._address = file, address
+        self._names = [name for name in names if name not in INTERNAL]
+        self._values = {name: read_attribute(owner, name) for name in self._names if name in EAGER}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values and name in self._names:
+            with Reading(self._file), opened(self._address.path) as file:
+                owner = h5o.open(file, self._address.key)
+                self._values = {each: read_attribute(owner, each) for each in self._names}
+        return self._values[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
