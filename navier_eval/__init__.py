@@ -1,3 +1,51 @@
 """Score stored predictions of weather and PDE/CFD models against the truth."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from navier_eval.api.evaluate import evaluate
+    from navier_eval.api.suite import MetricContext, MetricResult, MetricSuite
+    from navier_eval.errors import InputError
+    from navier_eval.metrics.declaration import Metric, Option
+    from navier_eval.metrics.functional import FunctionalMetric
+    from navier_eval.reports.model import Report
+    from navier_eval.reports.output import read_report
+    from navier_eval.sources.lazy import open_dataset
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "FunctionalMetric",
+    "InputError",
+    "Metric",
+    "MetricContext",
+    "MetricResult",
+    "MetricSuite",
+    "Option",
+    "Report",
+    "evaluate",
+    "open_dataset",
+    "read_report",
+]
+
+# Imported on first use, so that the command line starts quickly.
+_MODULES = {
+    "FunctionalMetric": "metrics.functional",
+    "InputError": "errors",
+    "Metric": "metrics.declaration",
+    "MetricContext": "api.suite",
+    "MetricResult": "api.suite",
+    "MetricSuite": "api.suite",
+    "Option": "metrics.declaration",
+    "Report": "reports.model",
+    "evaluate": "api.evaluate",
+    "open_dataset": "sources.lazy",
+    "read_report": "reports.output",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

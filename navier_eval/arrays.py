@@ -7,7 +7,8 @@ An axis that the data lacks has length 1.
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,9 +37,32 @@ def cut(values: Values, box: Box) -> Values:
     return values[tuple(part if size > 1 else slice(None) for part, size in zip(box, values.shape, strict=True))]
 
 
+def pieces(shape: Shape, piece: Sequence[int]) -> Iterator[Box]:
+    """Boxes of at most `piece` that cover `shape`."""
+    starts = [range(0, size, step) for size, step in zip(shape, piece, strict=True)]
+    for corner in product(*starts):
+        yield tuple(slice(at, min(at + step, size)) for at, step, size in zip(corner, piece, shape, strict=True))
+
+
 def namespace(values: Values) -> Any:
     """NumPy or CuPy, whichever holds these values."""
     return sys.modules["cupy"] if hasattr(values, "__cuda_array_interface__") else np
+
+
+def picked(values: Values, channels: Sequence[int]) -> Values:
+    return values if values.shape[CHANNEL] == 1 else values[:, :, :, list(channels)]
+
+
+def side_by_side(blocks: Sequence[Values], channels: Sequence[int]) -> Values:
+    """Blocks that stand for so many channels each, joined along the channel axis."""
+    if len(blocks) == 1:
+        return blocks[0]
+    xp = namespace(blocks[0])
+    # Channel first, so that each block is copied as one stretch of memory.
+    moved = [xp.moveaxis(block, CHANNEL, 0) for block in blocks]
+    rest = np.broadcast_shapes(*(block.shape[1:] for block in moved))
+    filled = [xp.broadcast_to(block, (count, *rest)) for block, count in zip(moved, channels, strict=True)]
+    return xp.moveaxis(xp.concatenate(filled), 0, CHANNEL)
 
 
 def on_host(values: Values) -> NDArray[Any]:

@@ -1,0 +1,52 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from navier_eval import __version__
+from navier_eval.cli.demo import demo
+from navier_eval.cli.exits import exit_status
+from navier_eval.cli.gate import gate
+from navier_eval.cli.metrics import metrics
+from navier_eval.cli.run import run
+
+app = typer.Typer(
+    name="navier-eval",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (run, demo, metrics, gate):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"navier-eval {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Score stored predictions of weather and PDE/CFD models against the truth."""
+
+
+def main() -> NoReturn:
+    # We run one thread a core ourselves, so libraries must not start their own.
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "BLOSC_NTHREADS"):
+        os.environ.setdefault(name, "1")
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
+    status = exit_status(app, sys.argv[1:])
+    os._exit(status)  # outputs are closed; tearing down numba, or waiting for threads after Ctrl-C, is slow

@@ -1,0 +1,1 @@
+"""Units of work run, their moments merge, and the moments become rows."""

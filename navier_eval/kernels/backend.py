@@ -32,6 +32,8 @@ NEUTRAL = Operands(0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0)  # what an absen
 class Backend(ABC):
     """One thread's way to a device. Work is done inside `with backend:`."""
 
+    piece_values: int  # how many values a view works on at a time
+
     def __enter__(self) -> None:  # noqa: B027
         """Make this thread's device and stream current."""
 

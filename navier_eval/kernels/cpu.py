@@ -29,6 +29,8 @@ for function in (where, is_scored, terms):
 
 
 class Cpu(Backend):
+    piece_values = 2**16  # a few float64 arrays of this size fit in the second-level cache
+
     def __init__(self) -> None:
         self._tiles = _aligned(len(NEUTRAL) * (TILE + STAGGER) * 8).view(np.float64).reshape(len(NEUTRAL), -1)
         self._row = np.empty(COLUMNS)

@@ -27,6 +27,10 @@ SUITES = {name: members for family in FAMILIES for name, members in family.SUITE
 BUILT_IN: dict[str, Declaration] = {key(metric.name): metric for family in FAMILIES for metric in family.METRICS}
 
 
+def suite(name: str) -> tuple[str, ...] | None:
+    return next((members for known, members in SUITES.items() if key(known) == key(name)), None)
+
+
 class Catalogue:
     def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
         self._metrics = dict(BUILT_IN)
@@ -49,8 +53,11 @@ class Catalogue:
         if key(name) not in self._metrics:
             self._add_installed()  # only now: looking for entry points is slow
         if key(name) not in self._metrics:
-            is_suite = any(key(name) == key(suite) for suite in SUITES)
-            hint = "It is a suite: use `suite` or -s." if is_suite else suggestion(name, (m.name for m in self.metrics()))
+            hint = (
+                "It is a suite: use `suite` or -s."
+                if suite(name)
+                else suggestion(name, (m.name for m in self.metrics()))
+            )
             raise InputError(f"unknown metric {name!r}. {hint}")
         return self._metrics[key(name)]
 
@@ -97,5 +104,7 @@ def _installed() -> list[tuple[str, Any]]:
         try:
             found.append((entry.name, entry.load()))
         except Exception as error:
-            raise InputError(f"the installed plugin {entry.value} failed to load: {error}. Repair or remove it.") from error
+            raise InputError(
+                f"the installed plugin {entry.value} failed to load: {error}. Repair or remove it."
+            ) from error
     return found

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
-from navier_eval.arrays import Values
+from navier_eval.arrays import Floats, Values
 from navier_eval.config.schema import Statistic
+from navier_eval.metrics.moments import Moments
 from navier_eval.metrics.views import Grid, View
 
 Direction: TypeAlias = Literal["lower", "higher", "nearest", "none"]
@@ -56,12 +57,17 @@ class Declaration:
     best: float | None = 0.0
     range: tuple[float, float] = (0.0, inf)
     units: str | None = DATA  # DATA, SQUARED, DIMENSIONLESS, other text as it stands, or None if unknown
+    category: str = "data"
     per: tuple[str, ...] = ()
     options: tuple[Option, ...] = ()
 
     @property
     def all_options(self) -> tuple[Option, ...]:
         return (*self.options, NAME)
+
+
+def mean_term(m: Moments) -> Floats:
+    return m.bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +78,7 @@ class Metric(Declaration):
     Metric("mape", "mean |e / t|", term=lambda p, t: abs((p - t) / t), units="1")
     """
 
-    formula: Callable[[Any], Any] | None = None  # of `Moments`; with a `term` and no formula, the term's mean
+    formula: Callable[[Any], Any] = mean_term  # of `Moments`
     _: KW_ONLY
     term: Callable[[Values, Values], Values] | None = None  # of arrays p and t, point by point
     view: Callable[[Options, Grid], View | None] | None = None  # may raise `Lacking`
@@ -82,7 +88,7 @@ class Metric(Declaration):
     undefined: str = "the denominator is zero"  # the reason for a value that is not finite
 
     def __post_init__(self) -> None:
-        if self.formula is None and self.term is None:
+        if self.formula is mean_term and self.term is None:
             raise TypeError(f"Metric {self.name!r} needs a formula or a term")
 
     @property

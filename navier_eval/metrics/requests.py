@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from navier_eval.config.checking import checked
 from navier_eval.config.schema import Config, MetricEntry
 from navier_eval.config.yaml_file import read_yaml
 from navier_eval.errors import InputError, suggestion
-from navier_eval.metrics.catalogue import SUITES, Catalogue, key
+from navier_eval.metrics.catalogue import SUITES, Catalogue, key, suite
 from navier_eval.metrics.declaration import Declaration, Options
 from navier_eval.metrics.functional import FUNCTIONAL, FunctionalMetric
 
@@ -34,6 +36,13 @@ class Request:
         given = self.options.get("per")
         return self.metric.per if given is None else tuple(given)
 
+    def written(self) -> MetricEntry:
+        """As eval.yaml would say it, with paths resolved."""
+        defaults = {option.name: option.default for option in self.metric.all_options}
+        given = {name: value for name, value in self.options.items() if value != defaults.get(name)}
+        name = FUNCTIONAL.name if "function" in self.options else self.metric.name
+        return {name: to_jsonable_python(given, exclude_none=True)} if given else name
+
 
 class Requests:
     """Collects requests in order. One that was named takes the place of a suite's member of that name."""
@@ -47,13 +56,13 @@ class Requests:
         return iter(self._by_name.values())
 
     def add_config(self, config: Config, where: str, folder: Path, *, named: bool = True) -> None:
-        for suite in config.suite:
-            self.add_suite(suite, where, folder)
+        for name in config.suite:
+            self.add_suite(name, where, folder)
         for entry in config.metrics:
             self.add_entry(entry, where, folder, named=named)
 
     def add_suite(self, name: str, where: str, folder: Path) -> None:
-        if members := next((members for suite, members in SUITES.items() if key(suite) == key(name)), None):
+        if members := suite(name):
             for member in members:
                 self.add_entry(member, where, folder, named=False)
             return

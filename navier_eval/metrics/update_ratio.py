@@ -54,6 +54,7 @@ METRICS = (
         "updates that fine-tuning needs to reach a target RMSE / updates that training from scratch needs",
         compute=update_ratio,
         units="1",
+        category="efficiency",
         options=(
             Option("finetune", Updates | None, None, "A count of updates, or a CSV curve of step and RMSE."),
             Option("scratch", Updates | None, None, "The same for training from scratch."),

@@ -13,6 +13,13 @@ from typing import Any, ClassVar
 from navier_eval.arrays import Box, Shape, Values, namespace
 
 
+@dataclass(frozen=True)
+class StoredVariable:
+    name: str
+    channels: tuple[int, ...]
+    axes: tuple[int | None, ...]  # the paired axis behind each of the prediction's; None for one of length 1
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """What a metric may know of the paired data before it is read."""
@@ -21,6 +28,7 @@ class Grid:
     roles: frozenset[str]  # which of sample, step and member the data has
     channels: tuple[str | int, ...]
     space: dict[str, Any]  # each space axis in order, with its coordinate or None
+    variables: tuple[StoredVariable, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +93,8 @@ class View(ABC):
         return None
 
     @abstractmethod
-    def __call__(self, pair: Pair) -> Pair | Sums: ...
+    def __call__(self, pair: Pair) -> Pair | Sums | dict[str, Sums]:
+        """With a dict, each name is reported as a metric."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,3 @@
+from navier_eval.cli import main
+
+main()

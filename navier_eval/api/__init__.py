@@ -1,0 +1,1 @@
+"""The Python API: thin shells over one evaluation."""

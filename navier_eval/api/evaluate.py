@@ -1,0 +1,54 @@
+"""What `navier-eval run` does, from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from navier_eval.config.loading import SIDES, load_config
+from navier_eval.config.schema import is_array
+from navier_eval.engine.scoring import Resources
+from navier_eval.errors import InputError
+from navier_eval.evaluation import Evaluation
+from navier_eval.kernels.devices import DeviceName
+from navier_eval.metrics.catalogue import Plugin
+from navier_eval.metrics.declaration import Declaration
+from navier_eval.reports.model import Report
+
+
+def evaluate(
+    *inputs: Any,
+    plugins: Iterable[Plugin] = (),
+    device: DeviceName = "auto",
+    workers: int | None = None,
+    memory_limit: int | None = None,
+    **keys: Any,
+) -> Report:
+    """Score a prediction against its target.
+
+        evaluate("eval.yaml")
+        evaluate({"prediction": "forecast.nc", "target": truth, "metrics": ["rmse"]})
+        evaluate(forecast, truth, by=["channel", "step"])
+
+    A side is a path, an array, an xarray object or a mapping of a side's keys. Keywords are keys of eval.yaml, and
+    override the file. `metrics` may hold `Metric` and `FunctionalMetric` objects; `plugins` takes those, functions
+    and Python files. `memory_limit` is in bytes. Raises `InputError` for bad input.
+    """
+    if len(inputs) > 2 or (len(inputs) == 1 and is_array(inputs[0])):
+        raise InputError("evaluate takes a configuration, or a prediction and a target.")
+    source = inputs[0] if len(inputs) == 1 else None
+    declared = list(plugins)
+    if isinstance(source, Mapping):
+        source = _by_name(source, declared)
+    overrides = _by_name(keys, declared) | (dict(zip(SIDES, inputs, strict=True)) if len(inputs) == 2 else {})
+    return Evaluation(load_config(source, overrides), declared, Resources(device, workers, memory_limit)).run()
+
+
+def _by_name(keys: Mapping[str, Any], declared: list[Plugin]) -> dict[str, Any]:
+    """The same keys with metric objects replaced by their names, and added to `declared`."""
+    given = keys.get("metrics")
+    if not isinstance(given, Declaration | list | tuple):
+        return dict(keys)
+    entries = [given] if isinstance(given, Declaration) else given
+    declared += [entry for entry in entries if isinstance(entry, Declaration)]
+    return {**keys, "metrics": [entry.name if isinstance(entry, Declaration) else entry for entry in entries]}

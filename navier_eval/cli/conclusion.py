@@ -1,0 +1,48 @@
+"""What happens to a finished report: it is judged, written and shown."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import typer
+
+from navier_eval.cli.console import results_console
+from navier_eval.config.schema import Rule
+from navier_eval.errors import InputError
+from navier_eval.gate import check_rules, judge
+from navier_eval.gate.terminal import show as show_verdict
+from navier_eval.reports.model import Report
+from navier_eval.reports.output import check_outputs, read_report, write_reports
+from navier_eval.reports.terminal import show
+
+
+class Conclusion:
+    """Making one checks the outputs, the rules and the baseline, so that no long read is wasted on them."""
+
+    def __init__(
+        self, outputs: Sequence[Path], baseline: Path | None, rules: Sequence[Rule], tolerance: str | None
+    ) -> None:
+        self._outputs, self._rules, self._tolerance = outputs, rules, tolerance
+        self._inputs = [str(baseline)] if baseline else []
+        self.protect([])
+        if tolerance is not None and not baseline:
+            raise InputError("--tolerance needs a baseline. Give one with --baseline.")
+        check_rules(rules, baseline is not None)
+        self._baseline = read_report(baseline) if baseline else None
+
+    def protect(self, inputs: Iterable[str]) -> None:
+        check_outputs(self._outputs, [*self._inputs, *inputs])
+
+    def draw(self, report: Report) -> None:
+        verdict = judge(report, self._baseline, self._rules, self._tolerance) if self._baseline or self._rules else None
+        write_reports(report, self._outputs, verdict)
+        with results_console() as console:
+            show(report, console)
+            if verdict:
+                show_verdict(verdict, console)
+        if report.failed:
+            print("Failed: the prediction is NaN, infinite or unwritten where the target has data.", file=sys.stderr)
+        if report.failed or (verdict and not verdict.passed):
+            raise typer.Exit(1)

@@ -1,0 +1,17 @@
+"""`navier-eval demo`."""
+
+import sys
+from pathlib import Path
+
+from navier_eval.cli.run import run
+
+PACKAGE = Path(__file__).parents[1]
+
+
+def demo() -> None:
+    """Score the packaged sample data."""
+    # A wheel holds the samples inside the package, and a checkout beside it.
+    samples = next(path for path in (PACKAGE / "sample_data", PACKAGE.parent / "sample_data") if path.is_dir())
+    for config in sorted(samples.glob("*/eval.yaml"), reverse=True):
+        print(f"\n$ navier-eval run -c {config}\n", file=sys.stderr, flush=True)
+        run(config=config)

@@ -1,0 +1,53 @@
+"""The flags that say what to score, which several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from navier_eval.errors import InputError
+
+if TYPE_CHECKING:
+    from navier_eval.config.loading import Loaded
+
+Prediction = Annotated[str | None, typer.Argument(help="A file, store, URL or quoted glob.", metavar="[PREDICTION]")]
+Target = Annotated[str | None, typer.Argument(help="The truth, likewise.", metavar="[TARGET]")]
+ConfigFile = Annotated[
+    Path | None, typer.Option("-c", "--config", help="An eval.yaml. Flags override it.", metavar="FILE")
+]
+Dims = Annotated[
+    str | None,
+    typer.Option(
+        help="Every axis of both sides in order (sample,x,y,channel), or renames (S=sample).", metavar="NAMES"
+    ),
+]
+Variables = Annotated[list[str] | None, typer.Option("--variable", help="Score only these variables.", metavar="NAME")]
+MaskFile = Annotated[str | None, typer.Option("--mask", help="Score only where this is true or 1.", metavar="FILE")]
+Climatology = Annotated[str | None, typer.Option(help="What anomalies are taken from.", metavar="FILE")]
+Plugins = Annotated[
+    list[Path] | None, typer.Option("--plugin", help="A Python file of metrics and functions.", metavar="FILE.py")
+]
+
+
+def names(flags: Sequence[str] | None) -> list[str] | None:
+    """A flag may be repeated, or hold several names with commas."""
+    return [name.strip() for flag in flags for name in flag.split(",") if name.strip()] if flags else None
+
+
+def configured(file: Path | None, dims: str | None, variables: Sequence[str] | None, **keys: Any) -> Loaded:
+    from navier_eval.config.loading import load_config
+
+    axes: list[str] | dict[str, str] | None = names([dims] if dims else None)
+    if axes and any("=" in axis for axis in axes):
+        if not all("=" in axis for axis in axes):
+            raise InputError(f"--dims {dims}: give every axis in order, or only renames such as S=sample, not both.")
+        axes = dict(axis.split("=", 1) for axis in axes)
+    each_side = {"dims": axes, "variables": names(variables)}
+    return load_config(file, _given(keys), _given(each_side))
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in flags.items() if value is not None}

@@ -1,0 +1,53 @@
+"""`navier-eval metrics`."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from navier_eval.cli import inputs
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+
+def metrics(
+    name: Annotated[
+        str | None, typer.Argument(help="One metric in full, or a suite's members.", metavar="[NAME]")
+    ] = None,
+    plugin: inputs.Plugins = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the catalogue as Markdown.")] = False,
+) -> None:
+    """List the metrics: formula, range, best value, direction and suites."""
+    from navier_eval.cli.console import results_console
+    from navier_eval.metrics import describing
+    from navier_eval.metrics.catalogue import Catalogue, suite
+    from navier_eval.reports.terminal import plain
+
+    catalogue = Catalogue(plugin or [])
+    chosen = [catalogue.metric(each) for each in suite(name) or [name]] if name else catalogue.metrics()
+    with results_console() as console:
+        if markdown:
+            console.out(describing.markdown(chosen), highlight=False)
+        elif len(chosen) == 1:
+            for heading, fact in describing.facts(chosen[0]).items():
+                console.print(plain(f"{heading:10}", "bold") + plain(fact))
+            console.print()
+            console.print(_table(map(describing.option_facts, chosen[0].all_options), ["Option", "Default", "Meaning"]))
+        else:
+            columns = ["Metric", "Formula", "Per", "Range", "Best", "Direction", "Suites"]
+            console.print(_table(map(describing.facts, chosen), columns if console.width >= 120 else columns[:3]))
+            console.print(
+                plain("For one in full, with its range, suites and options: navier-eval metrics NAME", "dim")
+            )
+
+
+def _table(rows: Iterable[dict[str, str]], columns: Sequence[str]) -> "Table":
+    from navier_eval.reports.terminal import empty_table, plain
+
+    table = empty_table()
+    for column in columns:
+        table.add_column(column, no_wrap=column == columns[0], overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(row[column]) for column in columns))
+    return table

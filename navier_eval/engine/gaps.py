@@ -1,0 +1,39 @@
+"""Find target fields with no data at all, which a half-written file has."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from navier_eval.arrays import ROLES, SPACE, Box, Integers, Shape, extent, namespace
+from navier_eval.engine.state import State, Table
+from navier_eval.kernels.backend import Backend, Operands
+from navier_eval.plan.model import Key
+
+GAPS = Key("gaps", "target", "", ROLES)  # by field: values in parts of it that have no data, and any unmasked
+
+
+def note_gaps(operands: Operands, box: Box, shape: Shape, backend: Backend, state: State) -> None:
+    """Record the fields of which this block holds no data. A field may be spread over several blocks."""
+    xp, space = namespace(operands.t), tuple(range(SPACE, len(box)))
+    if bool(xp.isfinite(operands.t[(..., *[0] * len(space))]).all()):  # one value is enough to clear a field
+        return
+    empty = backend.fetch(~xp.isfinite(operands.t).any(axis=space))
+    if not empty.any():
+        return
+    wanted = True if operands.mask is None else backend.fetch((operands.mask != 0).any(axis=space))
+    fields = extent(box)[:SPACE]
+    inside = np.nonzero(np.broadcast_to(empty, fields))
+    numbers = np.ravel_multi_index([at + part.start for at, part in zip(inside, box, strict=False)], shape[:SPACE])
+    rows = np.empty((len(numbers), 2))
+    rows[:, 0], rows[:, 1] = math.prod(extent(box)[SPACE:]), np.broadcast_to(wanted, fields)[inside]
+    state.add(GAPS, Table(numbers, rows))
+
+
+def empty_fields(state: State, shape: Shape) -> Integers:
+    """The numbers of the fields that have no data, less those that are masked anyway."""
+    if GAPS not in state:
+        return np.zeros(0, np.int64)
+    numbers, rows = state[GAPS]
+    return numbers[(rows[:, 0] == math.prod(shape[SPACE:])) & (rows[:, 1] > 0)]

@@ -1,0 +1,150 @@
+"""Finish the state into the report's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+
+import numpy as np
+
+from navier_eval.arrays import Floats
+from navier_eval.engine.averages import COUNT, FAILED, GROUPS, OVERFLOWED, TOTAL, averages
+from navier_eval.engine.state import State, Table
+from navier_eval.metrics import moments
+from navier_eval.metrics.declaration import DATA, SQUARED
+from navier_eval.metrics.moments import Moments
+from navier_eval.pairing.model import Pairing
+from navier_eval.plan.binding import Bound
+from navier_eval.plan.groups import Axes
+from navier_eval.plan.model import Level, Plan, Reduction, Scorer
+from navier_eval.reports.model import Label, Row
+
+MOST_DEVIATIONS = 5  # of a channel's mean anomaly
+
+
+class Finisher:
+    def __init__(self, plan: Plan, pairing: Pairing, state: State) -> None:
+        self._plan, self._pairing, self._state = plan, pairing, state
+        self._labels = cache(self._labels_of)
+        self._places: dict[tuple[Axes, bytes], list[dict[str, Label]]] = {}
+
+    def by_channel(self, reduction: Reduction) -> Moments:
+        return Moments(self._state[reduction.key(("channel",))].rows, {}, {})
+
+    def statistics(self, scorer: Scorer) -> Mapping[str, Floats]:
+        """By channel, with the variance estimated where there is no official one."""
+        if not scorer.estimates_variance:
+            return scorer.by_channel
+        official = scorer.by_channel["variance"]
+        with np.errstate(invalid="ignore"):
+            estimate = self.by_channel(scorer.reduction).t_variance
+        return {**scorer.by_channel, "variance": np.where(np.isnan(official), estimate, official)}
+
+    def outputs(self, scorer: Scorer) -> dict[str, str]:
+        """The names in the report, by the view's own name for each output."""
+        owners = (scorer.key(scorer.levels[0])[:2], scorer.reduction.key(())[:2])
+        prefix = f"{scorer.name}." if scorer.options["name"] else ""
+        return {
+            key.output: prefix + key.output if key.output else scorer.name for key in self._state if key[:2] in owners
+        }
+
+    def rows(self, bound: Bound, output: str, name: str) -> Iterator[Row]:
+        scorer = bound.scorer
+        statistics, suspect = self.statistics(scorer), self._far_from_climatology(scorer)
+        for level in scorer.levels:
+            if (key := scorer.key(level, output)) in self._state:
+                table = self._state[key]
+            else:
+                table = self._state[scorer.reduction.key(level.groups, output)]
+                table = averages(scorer, level, table, self._plan.groups, statistics)
+            yield from self._rows(bound, level, table, name, suspect)
+
+    def _rows(self, bound: Bound, level: Level, table: Table, name: str, suspect: set[int]) -> Iterator[Row]:
+        metric, positions = bound.scorer.metric, self._plan.groups.positions(level.rows, table.numbers)
+        with np.errstate(all="ignore"):
+            values = table.rows[:, TOTAL] / table.rows[:, GROUPS]
+            values = np.sqrt(values) if metric.root_after_average else values
+        sound = np.isfinite(values) & (table.rows[:, FAILED] + table.rows[:, OVERFLOWED] == 0)
+
+        # Units, and whether the climatology fits, depend on which channels a row covers.
+        axis = next((axis for axis in ("channel", "variable") if axis in level.rows), None)
+        covers = self._covered(axis, len(bound.channel_units))
+        declared = [{bound.channel_units[channel] for channel in channels} for channels in covers]
+        kept = [bound.pools_units or len(units - {None}) < 2 for units in declared]
+        units = [_units(metric.units, each) for each in declared]
+        unfit = [self._unfit(suspect.intersection(channels)) for channels in covers]
+
+        columns = (
+            self._at(level.rows, table),
+            positions[axis].tolist() if axis else [0] * len(values),
+            values.tolist(),
+            sound.tolist(),
+            table.rows[:, COUNT].astype(np.int64).tolist(),
+        )
+        for index, (at, cover, value, is_sound, count) in enumerate(zip(*columns, strict=True)):
+            if not kept[cover]:
+                continue
+            if is_sound and not unfit[cover]:
+                yield Row(name, at, value, True, None, count, units[cover])
+            else:
+                totals = table.rows[index]
+                reason = _reason(totals) or unfit[cover] or metric.undefined
+                yield Row(name, at, None, False, reason, count, units[cover], int(totals[FAILED]))
+
+    def _covered(self, axis: str | None, channels: int) -> Sequence[Sequence[int]]:
+        if axis == "variable":
+            variables = self._plan.groups.variables
+            return [np.flatnonzero(variables == each).tolist() for each in range(self._plan.groups.sizes[axis])]
+        return [[channel] for channel in range(channels)] if axis else [range(channels)]
+
+    def _at(self, axes: Axes, table: Table) -> list[dict[str, Label]]:
+        """Metrics share these: a million rows have far fewer places."""
+        if (key := (axes, table.numbers.tobytes())) not in self._places:
+            positions = self._plan.groups.positions(axes, table.numbers)
+            labels = [map(self._labels(axis).__getitem__, positions[axis].tolist()) for axis in axes]
+            self._places[key] = [dict(zip(axes, each, strict=True)) for each in zip(*labels, strict=True)] or [{}]
+        return self._places[key]
+
+    def _labels_of(self, axis: str) -> Sequence[Label]:
+        if axis == "channel":
+            return [channel.label for channel in self._pairing.channels]
+        if axis == "variable":
+            return list(dict.fromkeys(channel.variable for channel in self._pairing.channels))
+        return self._pairing.labels(axis)
+
+    def _far_from_climatology(self, scorer: Scorer) -> set[int]:
+        if not scorer.checks_climatology:
+            return set()
+        m = self.by_channel(scorer.reduction)
+        with np.errstate(invalid="ignore"):
+            offset = m.mean(moments.T_ANOMALY) ** 2
+            return set(
+                np.flatnonzero(offset > MOST_DEVIATIONS**2 * (m.mean(moments.T_ANOMALY_SQUARED) - offset)).tolist()
+            )
+
+    def _unfit(self, channels: set[int]) -> str | None:
+        if not channels:
+            return None
+        return (
+            f"the target of {self._labels('channel')[min(channels)]} lies over {MOST_DEVIATIONS} standard deviations "
+            "from the climatology, which may be all zeros, normalised or in other units"
+        )
+
+
+def _reason(totals: Floats) -> str | None:
+    if totals[FAILED]:
+        return f"the prediction is NaN, infinite or unwritten at {totals[FAILED]:,.0f} of {totals[COUNT]:,.0f} values"
+    if not totals[GROUPS]:
+        return "nothing here is scored: every value is masked, missing in the target, or of weight 0"
+    if totals[OVERFLOWED]:
+        return "an error is too large to square, or a term has no value"
+    return None
+
+
+def _units(rule: str | None, declared: set[str | None]) -> str | None:
+    if rule not in (DATA, SQUARED):
+        return rule
+    only = next(iter(declared)) if len(declared) == 1 else None
+    if only is None or rule == DATA or only == "1":
+        return only
+    return f"{only}^2" if only.isalpha() else f"({only})^2"

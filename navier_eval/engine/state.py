@@ -1,0 +1,64 @@
+"""What a run has added up so far. It has a zero and an addition, and is plain arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from navier_eval.arrays import Floats, Integers
+from navier_eval.kernels.merge import merged
+from navier_eval.plan.model import Key
+
+LOOSE_ROWS = 1024  # rows that may wait to be merged, beyond as many as the table has
+
+
+class Table(NamedTuple):
+    """Rows for some groups only, since a unit touches few of them."""
+
+    numbers: Integers
+    rows: Floats
+
+    def joined(self, *, moments: bool) -> Table:
+        """One row for each number, in rising order. Rows merge in the order in which they stand."""
+        if len(self.numbers) < 2 or (self.numbers[1:] > self.numbers[:-1]).all():
+            return self
+        numbers, groups = np.unique(self.numbers, return_inverse=True)
+        if moments:
+            return Table(numbers, merged(self.rows, groups, len(numbers)))
+        return Table(numbers, np.stack([np.bincount(groups, column) for column in self.rows.T], axis=1))
+
+
+def stacked(tables: list[Table]) -> Table:
+    return tables[0] if len(tables) == 1 else Table(*map(np.concatenate, zip(*tables, strict=True)))
+
+
+class State:
+    def __init__(self) -> None:
+        self._tables: dict[Key, list[Table]] = {}
+        self._loose: dict[Key, int] = {}
+
+    def add(self, key: Key, table: Table) -> None:
+        waiting = self._tables.setdefault(key, [])
+        waiting.append(table)
+        self._loose[key] = self._loose.get(key, 0) + len(table.numbers)
+        if self._loose[key] > len(waiting[0].numbers) + LOOSE_ROWS:
+            self[key]
+
+    def update(self, other: State) -> State:
+        for key in other:
+            self.add(key, other[key])
+        return self
+
+    def __getitem__(self, key: Key) -> Table:
+        if self._loose[key]:
+            self._tables[key] = [stacked(self._tables[key]).joined(moments=key.kind == "moments")]
+            self._loose[key] = 0
+        return self._tables[key][0]
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._tables
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._tables)

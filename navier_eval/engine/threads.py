@@ -1,0 +1,50 @@
+"""Run units on this machine's threads."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+from navier_eval.engine.state import State
+from navier_eval.engine.worker import Worker
+from navier_eval.kernels.devices import Device
+from navier_eval.plan.model import Plan
+
+Task = TypeVar("Task")
+
+
+def in_order(submit: Callable[[Task], Future[State]], tasks: Iterable[Task], in_flight: int) -> Iterator[State]:
+    """Results in the tasks' order, which fixes the order of merging, with a bounded number under way."""
+    remaining = iter(tasks)
+    futures = deque(map(submit, islice(remaining, in_flight)))
+    try:
+        while futures:
+            yield futures[0].result()
+            futures.popleft()
+            futures.extend(map(submit, islice(remaining, 1)))
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def on_threads(plan: Plan, units: Sequence[int], device: Device, workers: int) -> Generator[State]:
+    """Each unit's state, in order."""
+    if min(workers, len(units)) <= 1:
+        yield from map(Worker(plan, device.backend()).run, units)
+        return
+    local = threading.local()
+
+    def run(unit: int) -> State:
+        if not hasattr(local, "worker"):
+            local.worker = Worker(plan, device.backend())
+        return local.worker.run(unit)  # type: ignore[no-any-return]
+
+    pool = ThreadPoolExecutor(workers, "navier-eval")
+    try:
+        yield from in_order(lambda unit: pool.submit(run, unit), units, in_flight=4 * workers)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

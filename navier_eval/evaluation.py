@@ -1,0 +1,100 @@
+"""One evaluation, from configuration to report. The command line and the Python API are shells over this."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from navier_eval.config.loading import Loaded
+from navier_eval.engine import provenance
+from navier_eval.engine.scoring import Progress, Resources, Scoring
+from navier_eval.engine.state import State
+from navier_eval.errors import InputError, Lacking
+from navier_eval.metrics.catalogue import Catalogue, Plugin
+from navier_eval.metrics.declaration import Standalone
+from navier_eval.metrics.requests import DEFAULT_SUITE, DEFAULT_WITH_LATITUDES, Request, Requests
+from navier_eval.pairing import pair
+from navier_eval.plan.binding import Binder
+from navier_eval.reports.model import FORMAT_VERSION, Inputs, Report, Row, Run
+
+
+class Evaluation:
+    """Making one checks all that can be checked before the long read."""
+
+    def __init__(
+        self, loaded: Loaded, plugins: Iterable[Plugin], resources: Resources, *, lenient: bool = False
+    ) -> None:
+        """If `lenient`, a metric that lacks something is skipped even though it was named."""
+        self._started, self._clock = datetime.now(UTC), time.perf_counter()
+        self.config = config = loaded.config
+        catalogue = Catalogue(plugins)
+        requests, naming = Requests(catalogue), (loaded.metrics_origin, loaded.metrics_folder)
+        requests.add_config(config, *naming, named=not lenient)
+        if by_default := not (config.suite or config.metrics):
+            requests.add_suite(DEFAULT_SUITE, *naming)
+
+        self._report = Report(FORMAT_VERSION, [], {}, Inputs(), Run("cpu"))
+        for request in requests:
+            if isinstance(request.metric, Standalone):
+                self._add_standalone(request, request.metric)
+        self._standalone_rows, self._report.results = self._report.results, []
+
+        self.scoring = None
+        if any(not isinstance(request.metric, Standalone) for request in requests):
+            if not (config.prediction and config.target):
+                raise InputError(
+                    f"{loaded.file or 'the call'}: no {'target' if config.prediction else 'prediction'} is given. "
+                    "Name both, as in `navier-eval run PREDICTION TARGET` or with the keys of eval.yaml."
+                )
+            binder = Binder(pair(config), config)
+            if by_default and binder.paired.has_latitude:
+                requests.add_entry(DEFAULT_WITH_LATITUDES, *naming, named=False)
+            self.scoring = Scoring(
+                binder, [each for each in requests if not isinstance(each.metric, Standalone)], resources
+            )
+            self._report.run.skipped |= self.scoring.skipped
+
+        self.files = [str(file) for file in (*filter(None, [loaded.file]), *catalogue.files, *requests.files)]
+        self.files += [
+            each["path"]
+            for record in self._report.metrics.values()
+            for each in record.statistics.values()
+            if "path" in each
+        ]
+        self.files += self.scoring.paired.files if self.scoring else []
+        if not lenient and not self._report.metrics and not (self.scoring and self.scoring.bound):
+            reasons = "; ".join(f"{name}: {reason}" for name, reason in self._report.run.skipped.items())
+            raise InputError(f"{loaded.metrics_origin}: no metric can be scored. {reasons}")
+        self._report.inputs.config = config.model_dump(mode="json", exclude_defaults=True, exclude={"suite", "metrics"})
+        self._report.inputs.config |= {"by": list(config.by), "metrics": [request.written() for request in requests]}
+        self._planned = time.perf_counter()
+
+    def run(self, progress: Progress | None = None) -> Report:
+        return self.report(self.scoring.run(progress) if self.scoring else State())
+
+    def report(self, state: State) -> Report:
+        report, scored = self._report, time.perf_counter()
+        if self.scoring:
+            self.scoring.fill(report, state)
+        report.results += self._standalone_rows
+        report.run.versions, report.run.started = provenance.versions(), self._started.isoformat(timespec="seconds")
+        stages = {
+            "plan": self._planned - self._clock,
+            "score": scored - self._planned,
+            "finish": time.perf_counter() - scored,
+        }
+        report.run.seconds = {stage: round(seconds, 4) for stage, seconds in stages.items()}
+        return report
+
+    def _add_standalone(self, request: Request, metric: Standalone) -> None:
+        try:
+            outcome = metric.compute(request.options)
+        except Lacking as lack:
+            if request.named:
+                raise InputError(f"{request.name}: {lack}") from None
+            self._report.run.skipped[request.name] = str(lack)
+            return
+        self._report.metrics[request.name] = provenance.standalone_record(metric, outcome)
+        valid = outcome.value is not None
+        self._report.results.append(Row(request.name, {}, outcome.value, valid, outcome.reason, 0, metric.units))

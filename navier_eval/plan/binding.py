@@ -1,0 +1,199 @@
+"""Bind requested metrics to the paired data: their statistics, their rows, and the reductions that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from navier_eval.arrays import CHANNEL, ROLES, Floats, on_host, whole
+from navier_eval.config.schema import Config
+from navier_eval.errors import InputError, Lacking, listing
+from navier_eval.metrics.declaration import DIMENSIONLESS, Metric, Options
+from navier_eval.metrics.requests import Request
+from navier_eval.metrics.views import Grid, StoredVariable, Term, View
+from navier_eval.pairing import Paired
+from navier_eval.pairing.model import Fitted
+from navier_eval.pairing.operand import varying
+from navier_eval.plan.groups import Axes
+from navier_eval.plan.model import Level, Reduction, Scorer
+
+NAME_AXES = "Name the axes on each side, as in `dims: [sample, x, y, channel]`, or with --dims."
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """A scorer, with what the report says of it."""
+
+    scorer: Scorer
+    statistics: dict[str, Fitted]
+    channel_units: list[str | None]  # of the channels that it scores
+    pools_units: bool  # whether it has rows across channels whose units differ
+
+
+@dataclass
+class Binder:
+    paired: Paired
+    config: Config
+    notes: list[str] = field(default_factory=list)
+    _reductions: list[Reduction] = field(default_factory=list)
+
+    @cached_property
+    def grid(self) -> Grid:
+        pairing = self.paired.pairing
+        parts = [part for part in pairing.prediction.values.parts for _ in range(part.channels)]
+        by_variable: dict[str, list[int]] = {}
+        for number, channel in enumerate(pairing.channels):
+            by_variable.setdefault(channel.variable, []).append(number)
+        variables = []
+        for name, channels in by_variable.items():
+            behind = [next(iter(varying(index)), None) for index in parts[channels[0]].index]
+            axes = tuple(None if axis in behind[:place] else axis for place, axis in enumerate(behind))
+            variables.append(StoredVariable(name, tuple(channels), axes))
+        labels = tuple(channel.label for channel in pairing.channels)
+        space = {axis.name: axis.coordinate for axis in pairing.space}
+        return Grid(pairing.shape, pairing.roles, labels, space, tuple(variables))
+
+    @cached_property
+    def by(self) -> Axes:
+        """`by`, less the axes that the data lacks."""
+        pairing, by = self.paired.pairing, tuple(dict.fromkeys(self.config.by))
+        if "region" in by:
+            raise InputError("`by` names region, but the configuration has no `regions`.")
+        lacking = [axis for axis in by if axis in ROLES[:CHANNEL] and axis not in pairing.roles]
+        if lacking and not pairing.named:
+            raise InputError(f"{self._files}: `by` names {listing(lacking)}, but the axes have no names. {NAME_AXES}")
+        self.notes += [f"The data has no {axis} axis, so there are no rows by {axis}." for axis in lacking]
+        return tuple(axis for axis in by if axis not in lacking)
+
+    def bind(self, requests: Iterable[Request]) -> tuple[list[Bound], dict[str, str]]:
+        """The metrics that can be scored, and the reasons for the suites' members that cannot."""
+        bound, skipped, requests = {}, {}, list(requests)
+        # Those with a climatology go first: the others can then ride on their reduction.
+        for request in sorted(requests, key=lambda each: "mean" not in each.options):
+            assert isinstance(request.metric, Metric)
+            try:
+                bound[request] = self._bound(request, request.metric)
+            except Lacking as lack:
+                if request.named:
+                    raise InputError(f"{request.name} on {self._files}: {lack}") from None
+                skipped[request.name] = str(lack)
+        return [bound[request] for request in requests if request in bound], skipped
+
+    def signature(self) -> Reduction:
+        """A reduction of the target as it is."""
+        plain = (each for each in self._reductions if each.view is None)
+        has_members = "member" in self.grid.roles
+        return next(plain, None) or Reduction("target", averages_members=has_members, target_only=True)
+
+    @property
+    def _files(self) -> str:
+        return listing(self.paired.pairing.inputs["prediction"].get("files") or ["the prediction"], most=1)
+
+    def _bound(self, request: Request, metric: Metric) -> Bound:
+        options = {name: value for name, value in request.options.items() if name not in ("std", "mean")}
+        options["per"] = request.per
+        statistics = self._statistics(metric, request.options)
+        by_channel = {name: self._by_channel(statistics[name]) for name in ("variance", "std") if name in statistics}
+        if "variance" in metric.statistics:
+            by_channel.setdefault("variance", np.full(len(self.grid.channels), np.nan))
+        view = Term(metric.term) if metric.term else metric.view(options, self.grid) if metric.view else None
+        averages_members = self._averages_members(view, request.name)
+        if "member" in self.grid.roles and not (view and view.takes_members):
+            options["ensemble"] = self.config.ensemble
+
+        per = tuple(dict.fromkeys([*request.per, *(["channel"] if by_channel else [])]))
+        by = (*self.by, "sample") if options["keep_batch"] and "sample" not in self.by else self.by
+        self._check_roles(per, by)
+        gone = {*(view.consumes if view else ()), *(set(ROLES[:CHANNEL]) - self.grid.roles)}
+        gone |= {"member"} if averages_members else set()
+        gone |= {"variable"} if "channel" in gone else set()
+        options["per"] = per = tuple(axis for axis in per if axis not in gone)
+        by = tuple(axis for axis in by if axis not in gone)
+
+        channels = view.channels if view and view.channels else range(len(self.grid.channels))
+        units = [None if options.get("unlog") else self.paired.pairing.channels[each].units for each in channels]
+        pools = (
+            self.config.pool_channels or metric.units is None or (metric.units == DIMENSIONLESS and "channel" in per)
+        )
+        if not pools and not {"channel", "variable"} & set(by) and len(declared := set(filter(None, units))) > 1:
+            raise InputError(
+                f"{request.name} on {self._files}: every row would pool channels in different units "
+                f"({listing(sorted(declared))}). Add channel to `by`, or set `pool_channels: true`."
+            )
+
+        weights, centre = (statistics[name].values if name in statistics else None for name in ("weights", "mean"))
+        prefixes = [by[:length] for length in range(len(by) + 1)]
+        scorer = Scorer(
+            name=request.name,
+            metric=metric,
+            options=options,
+            reduction=self._shared(Reduction("", view, weights, centre, averages_members)),
+            levels=tuple(Level(rows, tuple(dict.fromkeys([*rows, *per]))) for rows in prefixes),
+            by_channel=by_channel,
+            checks_climatology=centre is not None and request.options["mean"] != 0,
+        )
+        return Bound(scorer, statistics, units, pools)
+
+    def _statistics(self, metric: Metric, options: Options) -> dict[str, Fitted]:
+        found: dict[str, Fitted | None] = {"mask": self.paired.mask()}
+        if metric.weights == "given":
+            found["weights"] = self.paired.weights()
+        elif metric.weights != "none":
+            found["weights"] = self.paired.named_weights(metric.weights, options.get("num_lat"))
+        if "variance" in metric.statistics:
+            found["variance"] = self.paired.variance()
+        if options.get("std") is not None:
+            sides = (self.config.prediction, self.config.target)
+            if any(side and side.denormalize and side.denormalize.std is not None for side in sides):
+                raise InputError(f"{metric.name}: its `std` and `denormalize.std` would scale twice. Keep one of them.")
+            found["std"] = self.paired.statistic("std", options["std"], by_channel=True)
+            if not (self._by_channel(found["std"]) >= 0).all():
+                raise InputError(f"{metric.name}: `std` is negative or missing for a channel. Check that statistic.")
+        if "mean" in metric.statistics:
+            if options["mean"] is not None:
+                found["mean"] = self.paired.statistic("mean", options["mean"])
+            elif self.config.climatology is not None:
+                found["mean"] = self.paired.statistic("climatology", self.config.climatology)
+            else:
+                raise Lacking("it needs a `climatology`, or the option `mean: 0` if the data are anomalies already.")
+        return {name: fitted for name, fitted in found.items() if fitted}
+
+    def _by_channel(self, statistic: Fitted | None) -> Floats:
+        assert statistic
+        shape = [size if axis == CHANNEL else 1 for axis, size in enumerate(self.grid.shape)]
+        return np.broadcast_to(on_host(statistic.values.read(whole(shape))), shape).ravel().astype(np.float64)
+
+    def _averages_members(self, view: View | None, name: str) -> bool:
+        if "member" not in self.grid.roles or (view and view.takes_members):
+            return False
+        if self.config.ensemble is None and self.grid.shape[ROLES.index("member")] > 1:
+            raise InputError(
+                f"{name} on {self._files}: the prediction has members. "
+                "Set `ensemble: mean` to score their mean, or `ensemble: each` to score every member."
+            )
+        return self.config.ensemble == "mean"
+
+    def _check_roles(self, per: Axes, by: Axes) -> None:
+        """Without names, nobody can tell samples from channels. Several variables are taken to be the channels."""
+        if self.paired.pairing.named:
+            return
+        unknown = {*per, *by} & set(ROLES[:CHANNEL])
+        if "channel" in per and len(self.grid.channels) == 1 and len(self.grid.space) > 1:
+            unknown.add("channel")
+        if unknown:
+            role = min(unknown, key=ROLES.index)
+            raise Lacking(f"it needs to know the {role} axis, but the axes have no names. {NAME_AXES}")
+
+    def _shared(self, wanted: Reduction) -> Reduction:
+        for known in self._reductions:
+            alike = (known.view, known.weights, known.averages_members)
+            if alike == (wanted.view, wanted.weights, wanted.averages_members) and wanted.centre in (
+                None,
+                known.centre,
+            ):
+                return known
+        self._reductions.append(replace(wanted, name=str(len(self._reductions))))
+        return self._reductions[-1]

@@ -1,0 +1,41 @@
+"""Groups of fields, numbered in C order over any list of axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from navier_eval.arrays import ROLES, Integers
+
+Axes: TypeAlias = tuple[str, ...]
+Positions: TypeAlias = Mapping[str, Integers]
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    sizes: Mapping[str, int]  # of each role, and of `variable`
+    variables: Integers  # each channel's
+
+    def count(self, axes: Axes) -> int:
+        return math.prod(self.sizes[axis] for axis in axes)
+
+    def numbers(self, axes: Axes, positions: Positions, count: int) -> Integers:
+        """The group of each of `count` cells."""
+        numbers = np.zeros(count, np.int64)
+        for axis in axes:
+            along = self.variables[positions["channel"]] if axis == "variable" else positions[axis]
+            numbers = numbers * self.sizes[axis] + along
+        return numbers
+
+    def positions(self, axes: Axes, numbers: Integers) -> dict[str, Integers]:
+        along = np.unravel_index(numbers, [self.sizes[axis] for axis in axes]) if axes else ()
+        return dict(zip(axes, along, strict=True))
+
+
+def paired_axes(axes: Axes) -> frozenset[int]:
+    """The paired axes that must be kept to tell these groups apart."""
+    return frozenset(ROLES.index("channel" if axis == "variable" else axis) for axis in axes)

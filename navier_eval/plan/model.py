@@ -1,0 +1,137 @@
+"""The plan: what is reduced, in which passes, and what is kept of it. Workers need nothing else."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, Literal, NamedTuple
+
+from numpy.typing import NDArray
+
+from navier_eval.arrays import Floats, Shape
+from navier_eval.metrics.declaration import Metric, Options
+from navier_eval.metrics.views import View
+from navier_eval.pairing.model import Quantity
+from navier_eval.pairing.operand import Operand
+from navier_eval.plan.blocks import Blocks
+from navier_eval.plan.groups import Axes, Groups
+
+
+class Key(NamedTuple):
+    """Names a table of the state."""
+
+    kind: Literal["moments", "sums", "averages", "gaps"]
+    owner: str  # a reduction, or for averages a metric
+    output: str  # where a view names several
+    axes: Axes  # its rows are numbered over these
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """One way of turning blocks into moments, shared by every metric that can use it."""
+
+    name: str
+    view: View | None = None
+    weights: Operand | None = None
+    centre: Operand | None = None
+    averages_members: bool = False
+    target_only: bool = False  # it serves the signature alone
+
+    @property
+    def whole(self) -> frozenset[str]:
+        members = {"member"} if self.averages_members else set()
+        return frozenset(members | (self.view.whole if self.view else set()))
+
+    @property
+    def channels(self) -> tuple[int, ...] | None:
+        return self.view.channels if self.view else None
+
+    @property
+    def gives_moments(self) -> bool:
+        return not (self.view and self.view.gives_sums)
+
+    def key(self, groups: Axes, output: str = "") -> Key:
+        return Key("moments" if self.gives_moments else "sums", self.name, output, groups)
+
+
+class Level(NamedTuple):
+    """The rows for one prefix of `by`. Each is the average over its groups, whose axes start with the row's."""
+
+    rows: Axes
+    groups: Axes
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """A metric bound to this data."""
+
+    name: str
+    metric: Metric
+    options: Options  # less the statistics
+    reduction: Reduction
+    levels: tuple[Level, ...]
+    by_channel: Mapping[str, Floats]  # variance, with NaN where it is to be estimated, and std
+    checks_climatology: bool = False
+
+    @property
+    def estimates_variance(self) -> bool:
+        return any(value != value for value in self.by_channel.get("variance", ()))
+
+    def key(self, level: Level, output: str = "") -> Key:
+        return Key("averages", self.name, output, level.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A reduction within a pass, and what the state keeps of it."""
+
+    reduction: Reduction
+    keep: frozenset[int]  # the axes that a block's rows run over
+    stored: tuple[Axes, ...]  # groupings whose moments are kept
+    finished: tuple[tuple[Scorer, Level], ...]  # those with too many groups: only the averages are kept
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """One reading of the data."""
+
+    blocks: Blocks
+    channels: tuple[int, ...] | None  # the only ones that it reads, or None for all
+    steps: tuple[Step, ...]
+    blocks_per_unit: int
+
+    @property
+    def units(self) -> int:
+        return -(-len(self.blocks) // self.blocks_per_unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    shape: Shape
+    groups: Groups
+    prediction: Quantity
+    target: Quantity
+    mask: Operand | None
+    matched: NDArray[Any] | None
+    signature: Reduction  # the one whose moments by channel sign the target
+    scorers: tuple[Scorer, ...]
+    passes: tuple[Pass, ...]
+    bytes_per_worker: int
+
+    @cached_property
+    def _first_units(self) -> list[int]:
+        return [0, *accumulate(each.units for each in self.passes)]
+
+    @property
+    def units(self) -> int:
+        """How many units of work there are. They do not depend on the number of workers."""
+        return self._first_units[-1]
+
+    def unit(self, number: int) -> tuple[Pass, range]:
+        """A unit's pass, and the numbers of its blocks there."""
+        index = bisect_right(self._first_units, number) - 1
+        its, start = self.passes[index], number - self._first_units[index]
+        return its, range(start * its.blocks_per_unit, min((start + 1) * its.blocks_per_unit, len(its.blocks)))

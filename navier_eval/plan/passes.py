@@ -1,0 +1,126 @@
+"""Share the reductions among the fewest passes that fit in memory, and size what the state keeps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from navier_eval.arrays import CHANNEL, ROLES, SPACE, Shape
+from navier_eval.errors import InputError, listing
+from navier_eval.pairing.model import Pairing
+from navier_eval.plan.blocks import cut_blocks, natural_block
+from navier_eval.plan.groups import Groups, paired_axes
+from navier_eval.plan.model import Level, Pass, Reduction, Scorer, Step
+from navier_eval.plan.storage import storage
+
+MOST_BLOCK_VALUES = 2**25  # what chunks that cross, or a second reduction, may grow a block to
+UNIT_BLOCKS, FEWEST_UNITS = 8, 64  # a unit takes tens of milliseconds, unless that leaves cores idle
+BLOCK_ROWS, MOST_BLOCK_ROWS = 2**15, 2**18  # a row of moments is the size of 42 float32 values
+MOST_STORED_GROUPS = 2**14  # beyond this, groups are finished in the unit that holds them
+VIEW_BYTES = 64  # a value's share of the float64 copies that a view makes
+
+
+@dataclass(frozen=True)
+class Budget:
+    block_values: int  # what suits the device
+    memory: int  # bytes
+
+
+def axes_of(names: Iterable[str], rank: int) -> frozenset[int]:
+    return frozenset(
+        axis for name in names for axis in (range(SPACE, rank) if name == "space" else [ROLES.index(name)])
+    )
+
+
+class Planner:
+    def __init__(self, pairing: Pairing, groups: Groups, scorers: Sequence[Scorer], budget: Budget) -> None:
+        self._pairing, self._groups, self._scorers, self._budget = pairing, groups, scorers, budget
+        self._sides = [storage(side.values, pairing.shape) for side in (pairing.prediction, pairing.target)]
+        self._read_bytes = 2 * sum(side.item_size for side in self._sides)  # as read, and as rearranged
+        self._most = min(MOST_BLOCK_VALUES, budget.memory // (2 * self._read_bytes))
+        self.bytes_per_worker = 0
+
+    def passes(self, signature: Reduction) -> tuple[Pass, ...]:
+        reductions = dict.fromkeys([signature, *(scorer.reduction for scorer in self._scorers)])
+        together: list[list[Reduction]] = []
+        for reduction in sorted(reductions, key=lambda each: -self._values([each])):
+            for members in together:
+                if self._values([*members, reduction]) <= max(self._most, self._values(members)):
+                    members.append(reduction)
+                    break
+            else:
+                together.append([reduction])
+        return tuple(self._pass(members, signature) for members in together)
+
+    def _channels(self, reductions: Sequence[Reduction]) -> tuple[int, ...] | None:
+        wanted = [each.channels for each in reductions]
+        return None if None in wanted else tuple(sorted({channel for each in wanted for channel in each or ()}))
+
+    def _shape(self, reductions: Sequence[Reduction]) -> Shape:
+        shape, channels = self._pairing.shape, self._channels(reductions)
+        return shape if channels is None else (*shape[:CHANNEL], len(channels), *shape[SPACE:])
+
+    def _whole(self, reductions: Sequence[Reduction]) -> frozenset[int]:
+        return axes_of({name for each in reductions for name in each.whole}, len(self._pairing.shape))
+
+    def _values(self, reductions: Sequence[Reduction]) -> int:
+        """The size of the block that these would want together."""
+        return math.prod(natural_block(self._shape(reductions), self._sides, self._whole(reductions)))
+
+    def _pass(self, reductions: Sequence[Reduction], signature: Reduction) -> Pass:
+        shape, whole = self._shape(reductions), self._whole(reductions)
+        levels = {each: self._levels(each, signature) for each in reductions}
+        keep = {each: paired_axes(tuple(axis for _, level in levels[each] for axis in level.groups)) for each in levels}
+        kept = frozenset().union(*keep.values())
+        values_per_row = math.prod(size for axis, size in enumerate(shape) if axis not in kept)
+        largest_chunk = min(
+            max(math.prod(side.chunks) for side in self._sides), self._budget.memory // self._read_bytes
+        )
+        blocks = cut_blocks(
+            shape,
+            self._sides,
+            whole,
+            aim=min(self._budget.block_values, values_per_row * BLOCK_ROWS),
+            most=min(max(self._most, largest_chunk), values_per_row * MOST_BLOCK_ROWS),
+        )
+        self._check_memory(reductions, shape, math.prod(blocks.shape))
+
+        steps = []
+        for reduction in reductions:
+            finished = [
+                (scorer, level)
+                for scorer, level in levels[reduction]
+                if scorer
+                and not scorer.estimates_variance
+                and level.groups != level.rows
+                and self._groups.count(level.groups) > MOST_STORED_GROUPS
+                and blocks.span(set(range(len(shape))) - paired_axes(tuple(set(level.groups) - {"variable"})))
+            ]
+            stored = dict.fromkeys(
+                level.groups for scorer, level in levels[reduction] if (scorer, level) not in finished
+            )
+            steps.append(Step(reduction, keep[reduction], tuple(stored), tuple(finished)))
+        in_unit = min(UNIT_BLOCKS * self._budget.block_values // math.prod(blocks.shape), len(blocks) // FEWEST_UNITS)
+        return Pass(blocks, self._channels(reductions), tuple(steps), max(1, in_unit, blocks.sharing))
+
+    def _levels(self, reduction: Reduction, signature: Reduction) -> list[tuple[Scorer | None, Level]]:
+        """What is wanted of a reduction: by its metrics, and by channel for the signature and the statistics."""
+        users = [scorer for scorer in self._scorers if scorer.reduction is reduction]
+        levels: list[tuple[Scorer | None, Level]] = [(scorer, level) for scorer in users for level in scorer.levels]
+        if reduction is signature or any(each.estimates_variance or each.checks_climatology for each in users):
+            levels.append((None, Level(("channel",), ("channel",))))
+        return levels
+
+    def _check_memory(self, reductions: Sequence[Reduction], shape: Shape, block_values: int) -> None:
+        hungriest = max(reductions, key=lambda each: math.prod(shape[axis] for axis in self._whole([each])))
+        at_once = math.prod(shape[axis] for axis in self._whole([hungriest]))
+        needed = block_values * self._read_bytes + at_once * VIEW_BYTES
+        if needed > self._budget.memory and hungriest.whole:
+            names = [scorer.name for scorer in self._scorers if scorer.reduction is hungriest]
+            raise InputError(
+                f"{listing(names)} must hold all of {listing(sorted(hungriest.whole))} at once: {at_once:,} values, "
+                f"or about {needed / 1e9:.2g} GB, and {self._budget.memory / 1e9:.2g} GB are allowed. "
+                "Use `select` to score less, `per: [sample]` for a function, or a larger --memory-limit."
+            )
+        self.bytes_per_worker = max(self.bytes_per_worker, needed)
