@@ -11,8 +11,6 @@ from navier_eval.errors import listing
 from navier_eval.reports.model import MetricRecord, Report, Signature
 
 ROUNDING = 1e-9  # relative
-# update_ratio's options that are the model's own record of training, and so are meant to change.
-_RESULTS = {"finetune", "scratch"}
 
 
 def differences(report: Report, baseline: Report) -> list[str]:
@@ -56,11 +54,11 @@ def _of_metric(new: MetricRecord, old: MetricRecord) -> Iterator[str]:
         yield f"the definition is {now}, and the baseline's {before}"
     if set(new.per) != set(old.per):
         yield f"the option per is {new.per}, and the baseline's {old.per}"
-    for name in sorted((new.options.keys() | old.options.keys()) - _RESULTS - {"per"}):
+    for name in sorted(new.options.keys() | old.options.keys()):
         if not _alike(new.options.get(name), old.options.get(name)):
             now, before = (f"{each.options.get(name)!r:.80}" for each in (new, old))
             yield f"the option {name} is {now}, and the baseline's {before}"
-    for name in sorted((new.statistics.keys() | old.statistics.keys()) - _RESULTS):
+    for name in sorted(new.statistics.keys() | old.statistics.keys()):
         if name not in new.statistics or name not in old.statistics:
             yield f"only the {'report' if name in new.statistics else 'baseline'} has the statistic {name}"
         elif not _alike(_content(new.statistics[name]), _content(old.statistics[name])):
@@ -71,12 +69,12 @@ def _of_metric(new: MetricRecord, old: MetricRecord) -> Iterator[str]:
 
 
 def _content(statistic: Mapping[str, Any]) -> Any:
-    """Its values, wherever they came from."""
+    """Its values, wherever they came from. The curves of update_ratio have none: they are what is being judged."""
     if "values" in statistic:
         return statistic["values"]
     if "channels" in statistic:
         return {channel: _content(each) for channel, each in statistic["channels"].items()}
-    return statistic.get("values_sha256", statistic.get("source"))
+    return statistic.get("values_sha256")
 
 
 def _alike(new: Any, old: Any) -> bool:

@@ -23,7 +23,7 @@ def report(*rows, by=("channel",), **records):
         list(rows),
         {each.metric: record() for each in rows} | records,
         Inputs(signature=[Signature(channel, 100, 0.0, 1.0) for channel in channels]),
-        Run("cpu", list(by)),
+        Run("cpu", by=list(by)),
     )
 
 
