@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+CUDA ?= 13
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint docs bench test-gpu bench-gpu
+
+demo: $(VENV)/.installed
+	$(BIN)/navier-eval demo
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: $(VENV)/.installed-test $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/generate.py
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+test-gpu: $(VENV)/.installed-test $(VENV)/.installed-cuda$(CUDA)
+	$(BIN)/pytest -m gpu
+
+bench-gpu: $(VENV)/.installed-cuda$(CUDA)
+	$(BIN)/python -m benchmarks.gpu
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# One extra of pyproject.toml.
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,59 @@
+"""The compiled loop against NumPy, on arrays long enough to need many tiles."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from navier_eval.kernels.backend import Operands
+from navier_eval.kernels.cpu import Cpu
+from navier_eval.kernels.merge import merged
+from navier_eval.metrics.moments import Moments
+
+shapes = st.lists(st.sampled_from([1, 2, 3, 37, 1500]), min_size=1, max_size=4).filter(lambda s: np.prod(s) < 2e5)
+
+
+@given(shapes, st.data())
+def test_moments_with_any_strides(shape, data):
+    rng = np.random.default_rng(data.draw(st.integers(0, 2**32)))
+
+    def array(*, full=False):
+        sizes = [size if full or rng.random() < 0.5 else 1 for size in shape]
+        order = rng.permutation(len(shape))
+        values = (rng.random([sizes[axis] for axis in order]) + 0.5).astype(rng.choice(["f4", "f8"]))
+        return values.transpose(np.argsort(order))[tuple(slice(None, None, rng.choice([1, -1])) for _ in shape)]
+
+    operands = Operands(array(full=True), array(full=True), *(array() for _ in range(7)))
+    operands = operands._replace(mask=(operands.mask > 0.7) | (operands.mask.size < 50))
+    keep = data.draw(st.sets(st.sampled_from(range(len(shape)))))
+    m = Moments(Cpu().moments(operands, keep), {}, {})
+
+    p, t, weight, mask, centre, p_scale, p_offset, t_scale, t_offset = (each.astype("f8") for each in operands)
+    p, t, w = p * p_scale + p_offset, t * t_scale + t_offset, np.broadcast_to(weight * mask, shape)
+    summed = tuple(set(range(len(shape))) - keep)
+
+    def mean(values):
+        return (w * values).sum(summed, keepdims=True) / w.sum(summed, keepdims=True)
+
+    with np.errstate(all="ignore"):
+        pa, ta = p - centre, t - centre
+        expected = {
+            "mse": mean((p - t) ** 2),
+            "max_error": (abs(p - t) * mask).max(summed),
+            "p_variance": mean((p - mean(p)) ** 2),
+            "covariance": mean((p - mean(p)) * (t - mean(t))),
+            "t_absolute": mean(abs(t)),
+            "anomaly_correlation": mean(pa * ta) / np.sqrt(mean(pa * pa) * mean(ta * ta)),
+        }
+        for name, values in expected.items():
+            np.testing.assert_allclose(getattr(m, name), values.ravel(), rtol=1e-11, atol=1e-14, err_msg=name)
+
+
+def test_a_large_offset_costs_no_digits():
+    rng = np.random.default_rng(0)
+    t = rng.integers(-1000, 1000, (40, 5000)) / 1024
+    p = t + rng.integers(-300, 300, t.shape) / 1024  # both stay exact with 2**36 added
+    rows = Cpu().moments(Operands(p + 2**36, t + 2**36), {0})
+    m = Moments(merged(rows, np.zeros(len(rows), int), 1), {}, {})
+    assert m.t_variance == pytest.approx(t.var(), rel=1e-13)
+    assert m.covariance == pytest.approx(np.cov(p.ravel(), t.ravel(), ddof=0)[0, 1], rel=1e-13)
