@@ -5,78 +5,21 @@ from __future__ import annotations
 import numpy as np
 
 from navier_eval.arrays import Floats, Integers
-from navier_eval.kernels.compiling import compiled, part
-from navier_eval.metrics.moments import (
-    ADDITIVE,
-    CO_SPREAD,
-    COLUMNS,
-    COUNT,
-    LARGEST,
-    P_MEAN,
-    P_ORIGIN,
-    P_SPREAD,
-    PLAIN_MEAN,
-    PLAIN_SPREAD,
-    T_MEAN,
-    T_ORIGIN,
-    T_SPREAD,
-    WEIGHT,
-)
-
-
-@part
-def centre(row: Floats) -> None:
-    """Turn the sums of terms about the origins into means, and sums about those means."""
-    per_weight = 1 / row[WEIGHT] if row[WEIGHT] > 0 else 0.0
-    p_mean, t_mean = row[P_MEAN] * per_weight, row[T_MEAN] * per_weight
-    plain_mean = row[PLAIN_MEAN] / row[COUNT] if row[COUNT] > 0 else 0.0
-    row[P_SPREAD] = abs(row[P_SPREAD] - p_mean * row[P_MEAN])  # rounding must not make these negative
-    row[T_SPREAD] = abs(row[T_SPREAD] - t_mean * row[T_MEAN])
-    row[CO_SPREAD] -= p_mean * row[T_MEAN]
-    row[PLAIN_SPREAD] = abs(row[PLAIN_SPREAD] - plain_mean * row[PLAIN_MEAN])
-    row[P_MEAN], row[T_MEAN], row[PLAIN_MEAN] = p_mean, t_mean, plain_mean
-
-
-@part
-def absorb(total: Floats, row: Floats) -> None:
-    """The pairwise update of Chan, Golub and LeVeque."""
-    if row[COUNT] == 0:
-        return
-    if total[COUNT] == 0:
-        for column in range(COLUMNS):
-            total[column] = row[column]
-        return
-    t_shift = row[T_ORIGIN] - total[T_ORIGIN]
-    dp = row[P_ORIGIN] - total[P_ORIGIN] + (row[P_MEAN] - total[P_MEAN])
-    dt = t_shift + (row[T_MEAN] - total[T_MEAN])
-    share = row[WEIGHT] / (total[WEIGHT] + row[WEIGHT]) if row[WEIGHT] > 0 else 0.0
-    between = total[WEIGHT] * share
-    total[P_MEAN] += dp * share
-    total[T_MEAN] += dt * share
-    total[P_SPREAD] += row[P_SPREAD] + dp * dp * between
-    total[T_SPREAD] += row[T_SPREAD] + dt * dt * between
-    total[CO_SPREAD] += row[CO_SPREAD] + dp * dt * between
-
-    plain = t_shift + (row[PLAIN_MEAN] - total[PLAIN_MEAN])
-    plain_share = row[COUNT] / (total[COUNT] + row[COUNT])
-    total[PLAIN_MEAN] += plain * plain_share
-    total[PLAIN_SPREAD] += row[PLAIN_SPREAD] + plain * plain * total[COUNT] * plain_share
-    if row[LARGEST] > total[LARGEST]:
-        total[LARGEST] = row[LARGEST]
-    for column in range(ADDITIVE):
-        total[column] += row[column]
-
-
-@compiled
-def _merge(totals: Floats, groups: Integers, rows: Floats, centred: bool) -> None:
-    for index in range(len(rows)):
-        if not centred:
-            centre(rows[index])
-        absorb(totals[groups[index]], rows[index])
+from navier_eval.kernels.machine_code import call
+from navier_eval.metrics.moments import COLUMNS
 
 
 def merged(rows: Floats, groups: Integers, count: int, *, centred: bool = True) -> Floats:
     """Merge each row, in order, into its group. Rows that are raw sums of terms are first centred, in place."""
+    if rows.shape != (len(groups), COLUMNS) or (len(groups) and not 0 <= groups.min() <= groups.max() < count):
+        raise IndexError("the rows do not fit their groups")  # the loop itself checks nothing
     totals = np.zeros((count, COLUMNS))
-    _merge(totals, np.ascontiguousarray(groups, np.int64), np.ascontiguousarray(rows), centred)
+    call(
+        "merge",
+        totals,
+        np.ascontiguousarray(groups, np.int64),
+        np.ascontiguousarray(rows, np.float64),
+        len(rows),
+        centred,
+    )
     return totals

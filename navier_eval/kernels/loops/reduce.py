@@ -1,0 +1,120 @@
+"""Gather a tile of each operand into the first-level cache as float64, then run one vectorised loop over it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from navier_eval.kernels.backend import NEUTRAL
+from navier_eval.kernels.cpu import TILE, TILE_STRIDE
+from navier_eval.kernels.loops.merge import absorb, centre
+from navier_eval.kernels.loops.tools import OPTIONS, Pointer, accumulated, load, loop, part, shifted, store
+from navier_eval.kernels.terms import TERMS, is_scored, terms, where
+from navier_eval.metrics.moments import COLUMNS, P_ORIGIN, T_ORIGIN
+
+OPERANDS = len(NEUTRAL)
+P, T, WEIGHT, MASK, CENTRE, P_SCALE = range(6)
+NOTHING = (*[0.0] * TERMS, 0)
+
+for function in (where, is_scored, terms):
+    register_jitable(**OPTIONS, forceinline=True, fastmath={"contract"})(function)
+
+
+@loop("void(CPointer(i8), CPointer(i8), CPointer(i8), CPointer(i8), i8, i8, i8, i8, CPointer(f8), CPointer(f8))")
+def reduce(
+    sizes: Pointer,
+    strides: Pointer,
+    addresses: Pointer,
+    widths: Pointer,
+    rank: int,
+    groups: int,
+    points: int,
+    interleaved: int,
+    tiles: Pointer,
+    table: Pointer,
+) -> None:
+    row, tiles_in_group = shifted(tiles, OPERANDS * TILE_STRIDE), (points + TILE - 1) // TILE
+    for turn in range(groups * tiles_in_group):
+        if interleaved:
+            tile, group = turn // groups, turn % groups
+        else:
+            group, tile = turn // tiles_in_group, turn % tiles_in_group
+        length = min(TILE, points - tile * TILE)
+        _gather(sizes, strides, addresses, widths, rank, group * points + tile * TILE, length, tiles)
+        for side in range(2):
+            scale = P_SCALE + 2 * side
+            if widths[scale] or widths[scale + 1]:
+                values, scaling = shifted(tiles, side * TILE_STRIDE), shifted(tiles, scale * TILE_STRIDE)
+                for index in range(length):
+                    values[index] = values[index] * scaling[index] + scaling[TILE_STRIDE + index]
+        _sum_terms(tiles, length, row)
+        centre(row)
+        absorb(shifted(table, group * COLUMNS), row)
+
+
+@part
+def _gather(
+    sizes: Pointer,
+    strides: Pointer,
+    addresses: Pointer,
+    widths: Pointer,
+    rank: int,
+    first: int,
+    length: int,
+    tiles: Pointer,
+) -> None:
+    """Copy `length` values of each operand, from position `first` in C order, a stretch of a row at a time."""
+    last, position, end = rank - 1, first, first + length
+    while position < end:
+        count = min(end - position, sizes[last] - position % sizes[last])
+        for operand in range(OPERANDS):
+            if widths[operand] == 0:
+                continue
+            own, address, rest, axis = shifted(strides, operand * rank), addresses[operand], position, last
+            while rest:
+                address += own[axis] * (rest % sizes[axis])
+                rest, axis = rest // sizes[axis], axis - 1
+            out = shifted(tiles, operand * TILE_STRIDE + position - first)
+            if widths[operand] == 4:
+                _copy(address, own[last], np.float32, 4, out, count)
+            elif widths[operand] == 8:
+                _copy(address, own[last], np.float64, 8, out, count)
+            else:
+                _copy(address, own[last], np.uint8, 1, out, count)
+        position += count
+
+
+@part
+def _copy(address: int, stride: int, kind: Any, width: int, out: Pointer, count: int) -> None:
+    if stride == width:
+        for index in range(count):
+            out[index] = load(address, index, kind)
+    elif stride == 0:
+        value = load(address, 0, kind)
+        for index in range(count):
+            out[index] = value
+    else:
+        for index in range(count):
+            out[index] = load(address + index * stride, 0, kind)
+
+
+@part
+def _sum_terms(tiles: Pointer, length: int, row: Pointer) -> None:
+    p, t = shifted(tiles, P * TILE_STRIDE), shifted(tiles, T * TILE_STRIDE)
+    weight, mask = shifted(tiles, WEIGHT * TILE_STRIDE), shifted(tiles, MASK * TILE_STRIDE)
+    climate = shifted(tiles, CENTRE * TILE_STRIDE)
+    p_origin = t_origin = 0.0
+    for index in range(length):
+        if is_scored(t[index], mask[index]):
+            p_origin, t_origin = p[index], t[index]
+            if weight[index] > 0:
+                break
+    totals = NOTHING
+    for index in range(length):
+        totals = accumulated(
+            totals, terms(p[index], t[index], weight[index], mask[index], climate[index], p_origin, t_origin)
+        )
+    store(row, totals)
+    row[P_ORIGIN], row[T_ORIGIN] = p_origin, t_origin

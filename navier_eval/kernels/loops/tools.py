@@ -1,0 +1,78 @@
+"""What loops are written with. They take pointers, not arrays, which halves the time to compile them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba import types
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Pointer: TypeAlias = Any
+
+# Machine code must stand alone, so nothing may allocate or raise.
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+# Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
+REORDER = ("reassoc", "contract", "nsz")
+
+
+def loop(signature: str) -> Callable[[Callable[..., None]], Callable[[], Any]]:
+    """A function that Python calls. It is compiled when its name is called."""
+    return lambda function: lambda: numba.cfunc(signature, **OPTIONS)(function)
+
+
+def part(function: Function) -> Function:
+    """A function that only loops call."""
+    return cast(
+        Function, numba.njit(**OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
+    )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def shifted(_: Any, pointer: Any, entries: Any) -> Any:
+    return pointer(pointer, types.int64), lambda _, builder, __, arguments: builder.gep(arguments[0], arguments[1:])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load(_: Any, address: Any, index: Any, kind: Any) -> Any:
+    """Entry `index` of the numbers of type `kind` that start at `address`, as float64."""
+    stored = kind.instance_type
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        start = builder.inttoptr(arguments[0], context.get_data_type(stored).as_pointer())
+        value = builder.load(builder.gep(start, [arguments[1]], inbounds=True), align=1)
+        return context.cast(builder, value, stored, types.float64)
+
+    return types.float64(types.int64, types.int64, kind), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def accumulated(_: Any, totals: Any, terms: Any) -> Any:
+    """Entry by entry the sum, but of the last entries the larger. Tuples stay in registers, where arrays would not."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        result = arguments[0]
+        for index in range(len(totals)):
+            pair = [builder.extract_value(each, index) for each in arguments]
+            if index < len(totals) - 1:
+                value = builder.fadd(*pair, flags=REORDER)
+            else:  # positive floats are ordered as their bits are, and only a maximum of integers vectorises
+                bits = builder.bitcast(pair[1], pair[0].type)
+                value = builder.select(builder.icmp_signed(">", bits, pair[0]), bits, pair[0])
+            result = builder.insert_value(result, value, index)
+        return result
+
+    return totals(totals, terms), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store(_: Any, pointer: Any, values: Any) -> Any:
+    """Write a tuple's bytes as they are."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        builder.store(arguments[1], builder.bitcast(arguments[0], arguments[1].type.as_pointer()))
+        return context.get_dummy_value()
+
+    return types.void(pointer, values), generate
