@@ -11,12 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from navier_eval.arrays import CHANNEL, Box, Integers, Shape, Values, cut, extent, namespace
+from navier_eval.arrays import CHANNEL, Box, Integers, Shape, Values, cut, extent, namespace, whole
 from navier_eval.formats.model import Array
 
 Allocate: TypeAlias = Callable[[Shape, np.dtype[Any]], NDArray[Any]]
 
 FEW_RUNS = 8  # up to this many stretches are copied as slices, which beats a gather
+SMALL_GAP = 4096  # values that cost less to read than to step over
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Line:
 
     @classmethod
     def along(cls, axis: int, rank: int, start: int = 0, step: int = 1) -> Line:
-        return cls(start, tuple(step * (each == axis) for each in range(rank)))
+        return cls(start, (0,) * axis + (step,) + (0,) * (rank - axis - 1))
 
     def bounds(self, shape: Shape) -> slice:
         reaches = [step * (size - 1) for step, size in zip(self.steps, shape, strict=True)]
@@ -38,6 +39,9 @@ class Line:
     def table(self, shape: Shape) -> Integers:
         grids = np.indices([size if step else 1 for step, size in zip(self.steps, shape, strict=True)], sparse=True)
         return np.asarray(self.start + sum(step * grid for step, grid in zip(self.steps, grids, strict=True)))
+
+    def scaled(self, start: int, step: int) -> Line:
+        return Line(start + step * self.start, tuple([step * each for each in self.steps]))
 
 
 # The index on one stored axis for every paired position. A table has the paired rank, and broadcasts.
@@ -52,7 +56,34 @@ def simplest(index: Index) -> Index:
     start = int(index[origin])
     neighbours = [(*origin[:axis], min(1, size - 1), *origin[axis + 1 :]) for axis, size in enumerate(index.shape)]
     line = Line(start, tuple(int(index[neighbour]) - start for neighbour in neighbours))
-    return line if (line.table(index.shape) == index).all() else index
+    if (line.table(index.shape) == index).all():
+        return line
+    for axis in (axis for axis, step in enumerate(line.steps) if not step and index.shape[axis] > 1):
+        if (index == (first := index.take([0], axis))).all():
+            index = first
+    return index
+
+
+def along(positions: range | Integers, axis: int, rank: int) -> Index:
+    """The index that takes these positions along one paired axis."""
+    if isinstance(positions, range):
+        return Line.along(axis, rank, positions.start, positions.step * (len(positions) > 1))
+    return simplest(positions.reshape([-1 if each == axis else 1 for each in range(rank)]))
+
+
+def through(positions: range | Integers, index: Index, shape: Shape) -> Index:
+    """`positions[index]`."""
+    if not isinstance(positions, range):
+        return simplest(positions[tabled(index, shape)])
+    if positions.start == 0 and positions.step == 1:
+        return index
+    if isinstance(index, Line):
+        return index.scaled(positions.start, positions.step)
+    return positions.start + positions.step * index
+
+
+def tabled(index: Index, shape: Shape) -> Integers:
+    return index.table(shape) if isinstance(index, Line) else index
 
 
 def within(index: Index, box: Box) -> Index:
@@ -87,7 +118,7 @@ class Part:
 
     def _stretches(self, axis: int, index: Index, shape: Shape) -> list[slice]:
         """What to read of a stored axis: one stretch, or several where whole chunks can be skipped."""
-        chunk = self.array.chunks[axis]
+        chunk = max(self.array.chunks[axis], SMALL_GAP // math.prod(self.array.shape[axis + 1 :]))
         if isinstance(index, Line):
             if self.array.resident or max(map(abs, index.steps)) <= chunk:
                 return [index.bounds(shape)]
@@ -192,6 +223,28 @@ class Operand:
         found = {axis for part in self.parts for index in part.index for axis in varying(index)}
         return found | ({CHANNEL} if len(self.parts) > 1 else set())
 
+    def compact(self, shape: Shape) -> Shape:
+        """The paired shape, with length 1 along the axes that the values do not depend on."""
+        axes = self.axes()
+        return tuple([size if axis in axes else 1 for axis, size in enumerate(shape)])
+
+    @property
+    def on_device(self) -> bool:
+        return any(part.array.resident == "device" for part in self.parts)
+
+    def mapped(self, function: Callable[[Values], Values], dtype: type | None = None) -> Operand:
+        """With an elementwise function, which must pickle, applied to whatever is read."""
+        return Operand(
+            tuple(Part(Mapped(part.array, function, dtype), part.index, part.channels) for part in self.parts)
+        )
+
+    def by_channel(self, shape: Shape) -> Iterator[Part]:
+        """A part for each channel."""
+        for part in self.parts:
+            for channel in range(part.channels):
+                box = (*whole(shape[:CHANNEL]), slice(channel, channel + 1), *whole(shape[CHANNEL + 1 :]))
+                yield Part(part.array, tuple(within(index, box) for index in part.index), 1)
+
     def _overlaps(self, box: Box) -> Iterator[tuple[Part, Box]]:
         wanted, first = box[CHANNEL], 0
         for part in self.parts:
@@ -209,11 +262,8 @@ class Operand:
         parts = []
         for _, group in groupby(channels, key=lambda channel: id(channel[0])):
             arrays, indices = zip(*group, strict=True)
-            merged = [
-                np.reshape(column, _with_channels((1,) * rank, -1)) if np.isscalar(column[0]) else column[0]
-                for column in zip(*indices, strict=True)
-            ]
-            parts.append(Part(arrays[0], tuple(map(simplest, merged)), len(arrays)))
+            merged = [_by_channel(column, rank) for column in zip(*indices, strict=True)]
+            parts.append(Part(arrays[0], tuple(merged), len(arrays)))
         return cls(tuple(parts))
 
     @classmethod
@@ -222,6 +272,16 @@ class Operand:
         rank = values.ndim
         index = tuple(Line.along(axis, rank, step=int(size > 1)) for axis, size in enumerate(values.shape))
         return cls((Part(_Resident(values), index, channels),))
+
+
+def _by_channel(column: Sequence[Any], rank: int) -> Index:
+    first = column[0]
+    if not isinstance(first, int):
+        return first  # type: ignore[no-any-return]
+    step = column[1] - first if len(column) > 1 else 0
+    if all(position == first + step * n for n, position in enumerate(column)):
+        return Line.along(CHANNEL, rank, first, step)
+    return np.reshape(column, _with_channels((1,) * rank, -1))
 
 
 def _with_channels(shape: Sequence[int], channels: int) -> Shape:
@@ -235,3 +295,15 @@ class _Resident(Array):
 
     def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
         return self.values[box]
+
+
+class Mapped(Array):
+    """An elementwise function of another array."""
+
+    def __init__(self, array: Array, function: Callable[[Values], Values], dtype: type | None = None) -> None:
+        self.array, self.function = array, function
+        self.shape, self.chunks, self.dtype = array.shape, array.chunks, np.dtype(dtype or array.dtype)
+        self.resident = "device" if array.resident == "device" else None
+
+    def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
+        return self.function(self.array.read(box))

@@ -1,0 +1,65 @@
+"""One side's channels on the paired axes, and the rule for chunks that were never stored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from navier_eval.arrays import CHANNEL, SPACE
+from navier_eval.pairing.frame import Frame
+from navier_eval.pairing.operand import Operand, tabled
+from navier_eval.pairing.placing import Placement, place
+from navier_eval.sources import Channel, Source
+
+
+class Placed:
+    def __init__(self, source: Source, channels: Sequence[Channel], frame: Frame) -> None:
+        self.source, self.channels, self.frame = source, channels, frame
+        shared: dict[tuple[Any, ...], Placement] = {}
+        for channel in channels:
+            if (axes := channel.field.axes) not in shared:
+                shared[axes] = place(channel.field, source, frame)
+        self.placements = [shared[channel.field.axes] for channel in channels]
+        self.distinct = list(shared.values())
+
+    def operand(self) -> Operand:
+        shape = self.frame.shape
+        pairs = zip(self.channels, self.placements, strict=True)
+        return Operand.of_channels([(each.field.array, at.of_channel(each, shape)) for each, at in pairs], len(shape))
+
+    def matched(self) -> NDArray[np.bool_] | None:
+        """Over sample, step, member and channel, the fields that are there; None if all are."""
+        if all(placement.matched is None for placement in self.distinct):
+            return None
+        everywhere = np.ones((1,) * self.frame.rank, bool)
+        placements = self.distinct if len(self.distinct) == 1 else self.placements
+        found = [everywhere if each.matched is None else each.matched for each in placements]
+        joined = np.concatenate(np.broadcast_arrays(*found), axis=CHANNEL)
+        return joined.reshape(joined.shape[:SPACE])
+
+    def absent(self) -> list[NDArray[np.bool_] | None]:
+        """For each channel, the fields of which no chunk was stored. With no roles, a field is a leading slice."""
+        grids: dict[int, NDArray[np.bool_] | None] = {}
+        found: list[NDArray[np.bool_] | None] = []
+        for channel, placement in zip(self.channels, self.placements, strict=True):
+            array = channel.field.array
+            if id(array) not in grids:
+                grids[id(array)] = array.absent()
+            grid = grids[id(array)]
+            found.append(None if grid is None else self._absent_fields(grid, channel, placement))
+        return found
+
+    def _absent_fields(self, grid: NDArray[np.bool_], channel: Channel, placement: Placement) -> NDArray[np.bool_]:
+        shape, axes = self.frame.shape, channel.field.stored_axes
+        long = [axis for axis in axes if axis.size > 1]
+        leading = long[0] if len(long) > 1 and not self.frame.field.named else None
+        where: list[Any] = []
+        for number, (axis, index) in enumerate(zip(axes, placement.of_channel(channel, shape), strict=True)):
+            chunks = (index if isinstance(index, int) else tabled(index, shape)) // channel.field.array.chunks[number]
+            if axis.role == "space" and axis is not leading:
+                grid, chunks = grid.take(np.unique(chunks), number).all(number, keepdims=True), 0
+            where.append(chunks)
+        return np.asarray(grid[tuple(where)] & np.ones((1,) * len(shape), bool))

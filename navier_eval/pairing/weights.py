@@ -1,0 +1,80 @@
+"""Masks and weights: what their values may be, and the weights that come from latitude."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from navier_eval.arrays import SPACE, Floats, Values, namespace
+from navier_eval.errors import InputError, Lacking, listing
+from navier_eval.pairing.frame import Frame
+
+
+def as_mask(where: str, above: float | None, invert: bool, values: Values) -> Values:
+    """True where scored. A missing value is not."""
+    known = namespace(values).isfinite(values)
+    if above is not None:
+        true = values > above
+    elif (soft := known & ~(true := values == 1) & (values != 0)).any():
+        raise InputError(
+            f"{where}: the mask holds {float(values[soft][0]):g}, and a mask is 0 or 1. "
+            "Say which values are scored, as in `mask: {path: ..., above: 0.5}`."
+        )
+    return known & (true != invert)
+
+
+def as_weights(where: str, values: Values) -> Values:
+    """A missing weight, as of a cell over land, is 0."""
+    if (values < 0).any():
+        raise InputError(f"{where}: the weights hold {float(values[values < 0][0]):g}. Weights must not be negative.")
+    xp = namespace(values)
+    return xp.where(xp.isfinite(values), values, 0).astype(np.float64)
+
+
+def evenly_spaced(count: int, frame: Frame, known: Floats | None) -> Floats:
+    """`num_lat` rows from pole to pole, checked against the latitudes that are known."""
+    number = frame.numbers.get("lat")
+    if known is not None and len(moves := [axis for axis, size in enumerate(known.shape) if size > 1]) == 1:
+        number = moves[0]
+    if number is None and frame.field.named and frame.rank == SPACE + 2 and frame.dimensions[SPACE].own.key != "lon":
+        number = SPACE  # rows come before columns
+    if number is None:
+        raise Lacking(f"{frame.where}: `num_lat` needs to know which axis is latitude. Name it `lat` with `dims`.")
+    own, keep = frame.dimensions[number].own, frame.dimensions[number].keep
+    if count not in (own.size, own.stored, frame.shape[number]):
+        raise InputError(f"{frame.where}: `num_lat` is {count}, but {own.name} has {own.size} rows. Correct it.")
+    rows = np.linspace(90, -90, count)
+    if count in (own.size, own.stored):
+        rows = (rows if count == own.size else rows[np.asarray(own.kept)])[np.asarray(keep)]
+    rows = frame.spread(rows, number)
+    if known is None:
+        return rows
+    rows = min(rows, -rows, key=lambda each: float(np.nanmax(np.abs(each - known))))
+    if np.nanmax(np.abs(rows - known)) > 180 / max(count - 1, 1) * (1 + 1e-6):
+        raise InputError(
+            f"{frame.where}: `num_lat: {count}` spaces the rows from pole to pole, but the latitudes are "
+            f"{listing((f'{each:g}' for each in known.flat[:4]), most=4)} ... {known.flat[-1]:g}. Leave `num_lat` out."
+        )
+    return rows
+
+
+def cos_latitude(latitude: Floats) -> Floats:
+    return np.nan_to_num(np.maximum(np.cos(np.radians(latitude)), 0))
+
+
+def cell_area(latitude: Floats, rows: Floats | None, where: str) -> Floats:
+    """Each row's area between edges halfway to its neighbours among `rows`, those of the whole grid."""
+    if sum(size > 1 for size in latitude.shape) > 1 or (rows is None and len(np.unique(latitude)) < latitude.size):
+        raise no_rows(where)
+    ranked = np.unique(latitude if rows is None else rows)
+    if len(ranked) == 1:
+        return np.ones_like(latitude)
+    outer = [1.5 * ranked[0] - 0.5 * ranked[1], 1.5 * ranked[-1] - 0.5 * ranked[-2]]
+    edges = np.concatenate([outer[:1], (ranked[1:] + ranked[:-1]) / 2, outer[1:]])
+    return np.diff(np.sin(np.radians(edges.clip(-90, 90))))[np.searchsorted(edges[1:-1], latitude)]
+
+
+def no_rows(where: str) -> Lacking:
+    return Lacking(
+        f"{where}: cell areas come from rows of latitude, and this grid has none. "
+        "Give each cell's area as `weights`, with a plain metric."
+    )

@@ -1,0 +1,126 @@
+"""Which of a file's variables a side is."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from navier_eval.formats.model import Dataset, Variable
+from navier_eval.sources.roles import has_names, key_from_attributes, named_like_coordinate, named_like_mask
+
+_REFERENCES = {
+    "coordinates": "a coordinate",
+    "bounds": "bounds",
+    "climatology": "bounds",
+    "grid_mapping": "a grid mapping",
+    "cell_measures": "a cell measure",
+}
+
+
+@dataclass(slots=True)
+class Choice:
+    """Stored variables that make one of the side's. The matches of a pattern are stacked."""
+
+    name: str
+    paths: list[str]
+    among: Mapping[str, Variable]
+    stacked: bool = False
+
+
+def natural(text: str) -> list[str | int]:
+    """A sort key that puts 2 before 10."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", text))]
+
+
+def base(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def by_default(dataset: Dataset, for_mask: bool) -> tuple[list[Choice], dict[str, str]]:
+    """The data variables, and the others with the reason why they are not."""
+    variables = dataset.variables
+    left_out = {path: "not numbers" for path, each in variables.items() if each.dtype.kind not in "biuf"}
+    if len(variables) > 1:
+        left_out |= _describing(dataset)
+        unnamed = [path for path in variables if path not in left_out and not has_names(variables[path].dims)]
+        masks = [path for path in variables if path not in left_out and named_like_mask(base(path))]
+        if for_mask and masks:
+            left_out |= {path: "not named like a mask" for path in variables if path not in [*masks, *left_out]}
+        else:
+            left_out |= _beside_the_data(unnamed, variables, len(unnamed) + len(left_out) < len(variables))
+    paths = [path for path in variables if path not in left_out]
+    return [Choice(name, [path], variables) for name, path in zip(_short(paths), paths, strict=True)], left_out
+
+
+def by_name(dataset: Dataset, wanted: str, name: str | None) -> list[Choice]:
+    """What a name, path or pattern stands for in this file, which may be nothing."""
+    path = wanted.strip("/")
+    for among in (dataset.variables, dataset.stored or {}):
+        if path in among:
+            return [Choice(name or base(path), [path], among)]
+        if any(mark in path for mark in "*?[") and (matches := sorted(_matching(path, among), key=natural)):
+            if name:
+                return [Choice(name, matches, among, stacked=True)]
+            in_groups = any(mark in path.rpartition("/")[0] for mark in "*?[")
+            names = dict.fromkeys(map(base, matches))
+            return [Choice(each, [m for m in matches if base(m) == each], among, in_groups) for each in names]
+    nested = [each for each in dataset.variables if base(each) == wanted]
+    return [Choice(name or wanted, nested, dataset.variables)] if len(nested) == 1 else []
+
+
+def _matching(pattern: str, paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)]
+
+
+def _short(paths: list[str]) -> list[str]:
+    counts = Counter(map(base, paths))
+    return [base(path) if counts[base(path)] == 1 else path for path in paths]
+
+
+def _describing(dataset: Dataset) -> dict[str, str]:
+    """The variables that, by CF's conventions, describe others."""
+    mentioned = {
+        base(word): reason
+        for attrs in (dataset.attrs, *(variable.attrs for variable in dataset.variables.values()))
+        for attribute, reason in _REFERENCES.items()
+        for word in str(attrs.get(attribute, "")).replace(":", ": ").split()
+    }
+    found = {}
+    for path, variable in dataset.variables.items():
+        name, dims = base(path), variable.dims or ()
+        if name in mentioned:
+            found[path] = mentioned[name]
+        elif "grid_mapping_name" in variable.attrs:
+            found[path] = "a grid mapping"
+        elif name.endswith(("_bnds", "_bounds")):
+            found[path] = "bounds"
+        elif not variable.shape and any(other.shape for other in dataset.variables.values()):
+            if key_from_attributes(name, variable.attrs) != name.lower() or named_like_coordinate(name):
+                found[path] = "a coordinate"
+        elif name in dims or (dims and _locates(name, variable)):
+            found[path] = "a coordinate"
+    return found
+
+
+def _locates(name: str, variable: Variable) -> bool:
+    key = key_from_attributes(name, variable.attrs)
+    return key in ("lat", "lon") or name == "forecast_period" or " since " in str(variable.attrs.get("units"))
+
+
+def _beside_the_data(paths: list[str], variables: Mapping[str, Variable], has_other_data: bool) -> dict[str, str]:
+    """Of arrays with no axis names, those that are not the data."""
+    found = {path: "named like a coordinate" for path in paths if named_like_coordinate(base(path))}
+    found |= {path: "named like a mask" for path in paths if named_like_mask(base(path))}
+    ranks = {path: len(variables[path].shape) for path in paths}
+    highest = max((rank for path, rank in ranks.items() if path not in found), default=-1)
+    if highest < max(ranks.values(), default=0) and not has_other_data and highest < 2:
+        # Nothing else could be the data, as where temperature is `t`.
+        highest = max(ranks.values(), default=0)
+        found = {path: reason for path, reason in found.items() if ranks[path] < highest}
+    # MATLAB gives every scalar and vector two axes.
+    several = any(max(variables[path].shape, default=1) > 1 for path in paths)
+    lesser = [p for p in paths if ranks[p] < highest or (several and max(variables[p].shape, default=1) == 1)]
+    return dict.fromkeys(lesser, "of lower rank than the data") | found
