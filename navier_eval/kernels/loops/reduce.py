@@ -41,8 +41,11 @@ def reduce(
             tile, group = turn // groups, turn % groups
         else:
             group, tile = turn // tiles_in_group, turn % tiles_in_group
-        length = min(TILE, points - tile * TILE)
-        _gather(sizes, strides, addresses, widths, rank, group * points + tile * TILE, length, tiles)
+        first, length = group * points + tile * TILE, min(TILE, points - tile * TILE)
+        for operand in range(OPERANDS):
+            if widths[operand]:
+                own, out = shifted(strides, operand * rank), shifted(tiles, operand * TILE_STRIDE)
+                _gather(sizes, own, rank - 1, addresses[operand], widths[operand], first, length, out)
         for side in range(2):
             scale = P_SCALE + 2 * side
             if widths[scale] or widths[scale + 1]:
@@ -56,34 +59,27 @@ def reduce(
 
 @part
 def _gather(
-    sizes: Pointer,
-    strides: Pointer,
-    addresses: Pointer,
-    widths: Pointer,
-    rank: int,
-    first: int,
-    length: int,
-    tiles: Pointer,
+    sizes: Pointer, strides: Pointer, last: int, start: int, width: int, first: int, length: int, tile: Pointer
 ) -> None:
-    """Copy `length` values of each operand, from position `first` in C order, a stretch of a row at a time."""
-    last, position, end = rank - 1, first, first + length
-    while position < end:
-        count = min(end - position, sizes[last] - position % sizes[last])
-        for operand in range(OPERANDS):
-            if widths[operand] == 0:
-                continue
-            own, address, rest, axis = shifted(strides, operand * rank), addresses[operand], position, last
-            while rest:
-                address += own[axis] * (rest % sizes[axis])
-                rest, axis = rest // sizes[axis], axis - 1
-            out = shifted(tiles, operand * TILE_STRIDE + position - first)
-            if widths[operand] == 4:
-                _copy(address, own[last], np.float32, 4, out, count)
-            elif widths[operand] == 8:
-                _copy(address, own[last], np.float64, 8, out, count)
-            else:
-                _copy(address, own[last], np.uint8, 1, out, count)
-        position += count
+    """Copy `length` values of an operand, from position `first` in C order, an evenly spaced stretch at a time."""
+    stride, stretch = strides[last], sizes[last]
+    while last > 0 and strides[last - 1] == stride * stretch:
+        last -= 1
+        stretch *= sizes[last]
+    done, line, within = 0, first // stretch, first % stretch
+    while done < length:
+        address, rest, axis = start + within * stride, line, last - 1
+        while rest:
+            address += strides[axis] * (rest % sizes[axis])
+            rest, axis = rest // sizes[axis], axis - 1
+        count, out = min(length - done, stretch - within), shifted(tile, done)
+        if width == 4:
+            _copy(address, stride, np.float32, 4, out, count)
+        elif width == 8:
+            _copy(address, stride, np.float64, 8, out, count)
+        else:
+            _copy(address, stride, np.uint8, 1, out, count)
+        done, line, within = done + count, line + 1, 0
 
 
 @part
