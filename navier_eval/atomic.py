@@ -10,22 +10,37 @@ from uuid import uuid4
 
 from navier_eval.errors import InputError, MachineError
 
-_WRONG_PATH = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG}
+_WRONG_PATH = {
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.ENAMETOOLONG,
+    errno.ELOOP,
+}
 
 
 def write_atomically(path: Path, content: bytes) -> None:
     """A link is followed, and a file that is replaced keeps its permissions."""
     try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(content)  # a pipe or a device, such as /dev/stdout, must not be replaced
+        if is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(content)
         else:
             _replace(Path(os.path.realpath(path)), content)
     except OSError as error:
         raise write_error(path, error) from None
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe, a device, or whatever standard output leads to: it is added to, never replaced."""
+    return str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())
+
+
 def write_error(path: Path, error: OSError) -> InputError | MachineError:
-    if error.errno in _WRONG_PATH or error.errno == errno.ELOOP:
+    if error.errno in _WRONG_PATH:
         return InputError(f"{path}: cannot be written ({error.strerror}). Choose another path.")
     return MachineError(f"{path}: writing failed ({error.strerror}). Free some space, or write to another disk.")
 

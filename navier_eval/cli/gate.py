@@ -23,9 +23,8 @@ def gate(
     html: Annotated[Path | None, typer.Option(help="Write the report's page, verdict first.", metavar="FILE")] = None,
 ) -> None:
     """Fail a build whose model got worse, or broke a rule."""
-    from rich.console import Console
-
     from navier_eval.atomic import write_atomically
+    from navier_eval.cli.console import results_console
     from navier_eval.gate import judge, read_rules, recorded_rules
     from navier_eval.gate.junit import to_junit
     from navier_eval.gate.markdown import to_markdown
@@ -51,6 +50,7 @@ def gate(
         write_atomically(markdown, to_markdown(verdict))
     if html:
         write_atomically(html, to_html(new, verdict))
-    show(verdict, Console())
+    with results_console() as console:
+        show(verdict, console)
     if not verdict.passed:
         raise typer.Exit(1)

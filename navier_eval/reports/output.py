@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from navier_eval.atomic import write_atomically, write_error
+from navier_eval.atomic import is_stream, write_atomically, write_error
 from navier_eval.errors import InputError
 from navier_eval.reports.csv_file import to_csv
 from navier_eval.reports.json_file import read_report, to_json
@@ -80,7 +80,7 @@ def _check_writable(path: Path) -> None:
         raise InputError(f"{path}: it is a folder. Name a file to write.")
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-    if path.is_file() or not path.exists():
+    if not is_stream(path):
         folder = Path(os.path.realpath(path)).parent
         if not folder.is_dir():
             raise InputError(f"{path}: there is no folder {folder}. Create it, or choose another path.")

@@ -59,7 +59,10 @@ def _tables(
     room = 0
     for heading, cells in columns:
         texts = _aligned(cells)
-        needed = max(min(plain(heading).cell_len, width // 3), *(text.cell_len for text in texts))
+        widest = max(text.cell_len for text in texts)
+        needed = max(widest, min(plain(heading).cell_len, width // 3))
+        for text in texts:
+            text.pad_left(needed - widest)
         if needed + _GAP > room:
             groups.append([])
             room = width - label_width

@@ -1,6 +1,7 @@
 import errno
 import os
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,13 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     write_atomically(pipe, b"through")
     assert os.read(reader, 100) == b"through"
     os.close(reader)
+
+
+def test_a_log_that_output_is_redirected_to_keeps_its_lines(tmp_path):
+    (log := tmp_path / "log").write_bytes(b"before ")
+    with log.open("ab") as redirected:
+        write_atomically(Path(f"/dev/fd/{redirected.fileno()}"), b"after")
+    assert log.read_bytes() == b"before after"
 
 
 @pytest.mark.parametrize(

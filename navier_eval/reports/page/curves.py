@@ -143,7 +143,7 @@ def _scale(axes: Axes, title: str, rows: Sequence[Row]) -> None:
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     else:
         axes.set_yscale("linear")
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 3, 5, 6, 10]))
     # Fixed places for the titles spare matplotlib from measuring every tick's label.
     axes.xaxis.set_label_coords(0.5, -0.19)

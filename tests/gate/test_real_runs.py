@@ -1,0 +1,162 @@
+"""Files are scored and judged through the command line: no broken model passes, and the same model always does."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from navier_eval.cli import app
+from navier_eval.cli.exits import exit_status
+
+AXES = ("sample", "step", "lat", "lon")
+COORDINATES = {
+    "sample": np.datetime64("2020-01-01", "ns") + np.arange(6) * np.timedelta64(1, "D"),
+    "step": np.arange(1, 4) * np.timedelta64(6, "h").astype("m8[ns]"),
+    "lat": np.linspace(-70, 84, 12),
+    "lon": np.arange(16) * 22.5,
+}
+SHAPE = tuple(map(len, COORDINATES.values()))
+
+
+def noise(seed):
+    """With a mean of zero, so that the target's mean and the bias are nothing but rounding."""
+    fields = np.random.default_rng(seed).normal(size=(2, *SHAPE))
+    data = xr.Dataset({"u": (AXES, fields[0]), "v": (AXES, fields[1])}, COORDINATES)
+    return data - data.where(MASK).mean(["lat", "lon"])
+
+
+MASK = xr.DataArray(np.random.default_rng(0).random(SHAPE[2:]) > 0.2, {axis: COORDINATES[axis] for axis in AXES[2:]})
+TRUTH = noise(1)
+ERROR = noise(2) * xr.DataArray([0.1, 0.1, 0.1, 0.1, 0.5, 0.5], dims="sample")  # the last two are the hardest
+MODEL = TRUTH + ERROR
+IS_EASY = TRUTH.sample < TRUTH.sample[4]
+
+
+def netcdf(data, stem):
+    data.to_netcdf(f"{stem}.nc")
+    return f"{stem}.nc"
+
+
+def rechunked(data, stem):
+    data.to_netcdf(f"{stem}.nc", encoding={name: {"chunksizes": [2] * data[name].ndim, "zlib": True} for name in data})
+    return f"{stem}.nc"
+
+
+def zarr(data, stem):
+    data.chunk(lon=5).to_zarr(f"{stem}.zarr", consolidated=False)
+    return f"{stem}.zarr"
+
+
+def configured(folder, prediction=MODEL, target=TRUTH, mask=MASK, store=netcdf, **keys):
+    folder.mkdir(exist_ok=True)
+    arrays = {"prediction": prediction, "target": target, "mask": mask.astype("i1").to_dataset(name="fluid")}
+    config = {key: store(data, folder / key) for key, data in arrays.items()}
+    metrics = ["bias", "vrmse", "latitude_weighted_rmse"]
+    config |= {"suite": "data_standard", "metrics": metrics, "by": ["channel", "step"]} | keys
+    (folder / "eval.yaml").write_text(json.dumps(config))
+    return folder / "eval.yaml"
+
+
+def status(*arguments):
+    return exit_status(app, list(map(str, arguments)))
+
+
+@pytest.fixture(scope="module")
+def baseline(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("baseline")
+    assert status("run", "-c", configured(folder), "-o", folder / "baseline.json") == 0
+    return folder / "baseline.json"
+
+
+@pytest.fixture
+def gated(baseline, tmp_path, capsys):
+    def gate(**changes):
+        assert status("run", "-c", configured(tmp_path, **changes), "-o", tmp_path / "report.json") in (0, 1)
+        capsys.readouterr()
+        return status("gate", tmp_path / "report.json", "--baseline", baseline), " ".join(
+            "".join(capsys.readouterr()).split()
+        )
+
+    return gate
+
+
+BROKEN = {
+    "slightly worse": ({"prediction": TRUTH + ERROR * 1.000001}, 1, "worse by"),
+    "worse on one channel, better overall": (
+        {"prediction": TRUTH + ERROR * xr.Dataset({"u": 0.5, "v": 1.01})},
+        1,
+        " v, ",
+    ),
+    "NaN on the hardest samples": ({"prediction": MODEL.where(IS_EASY)}, 1, "invalid:"),
+    "dropped samples": ({"prediction": MODEL.isel(sample=slice(4))}, 1, "scores"),
+    "dropped step": ({"prediction": MODEL.isel(step=slice(2))}, 1, "missing"),
+    "dropped variable": ({"prediction": MODEL[["u"]]}, 1, "missing"),
+    "dropped metric": ({"metrics": ["bias"]}, 1, "missing"),
+    "target with the hardest samples blanked": (
+        {"target": TRUTH.where(IS_EASY), "align": {"unmatched": "drop"}},
+        1,
+        "scores",
+    ),
+    "swapped target": ({"target": MODEL}, 2, "target signature"),
+    "smaller mask": ({"mask": MASK & (MASK.lat < 50)}, 1, "scores"),
+    "another mask of the same size": ({"mask": MASK.roll(lon=1)}, 2, "mask"),
+    "other weights": ({"weights": "cos_latitude"}, 2, "weights"),
+    "a flattering variance": ({"variance": {"u": 9, "v": 9}}, 2, "variance"),
+    "a flattering option": ({"metrics": ["bias", {"vrmse": {"eps": 1}}, "latitude_weighted_rmse"]}, 2, "eps"),
+}
+
+
+@pytest.mark.parametrize(("changes", "expected", "said"), BROKEN.values(), ids=BROKEN)
+def test_a_broken_model_fails(gated, changes, expected, said):
+    found, text = gated(**changes)
+    assert found == expected, text
+    assert said in text
+
+
+BACKWARDS = slice(None, None, -1)
+SAME = {
+    "moved": {},
+    "rechunked": {"store": rechunked},
+    "in Zarr": {"store": zarr},
+    "transposed": {"prediction": MODEL.transpose("lon", "step", "lat", "sample")},
+    "variables, samples and steps reordered": {"prediction": MODEL[["v", "u"]].isel(sample=BACKWARDS, step=BACKWARDS)},
+    "north to south": {"prediction": MODEL.isel(lat=BACKWARDS)},
+    "on a channel axis": {"prediction": MODEL.to_dataarray("channel").to_dataset(name="fields")},
+    "against a reordered target and mask": {"target": TRUTH.isel(lat=BACKWARDS), "mask": MASK.T},
+    "with units declared": {
+        "target": TRUTH.assign(u=TRUTH.u.assign_attrs(units="K"), v=TRUTH.v.assign_attrs(units="Pa"))
+    },
+}
+
+
+@pytest.mark.parametrize("changes", SAME.values(), ids=SAME)
+def test_the_same_model_passes(gated, changes):
+    found, text = gated(**changes)
+    assert found == 0, text
+
+
+def test_run_judges_in_one_step(baseline, tmp_path):
+    def run(name, **changes):
+        config = configured(tmp_path / name, **changes)
+        return status("run", "-c", config, "--baseline", baseline, "-o", tmp_path / f"{name}.json")
+
+    assert run("better", prediction=TRUTH + ERROR / 2) == 0
+    assert run("worse", prediction=TRUTH + ERROR * 2) == 1
+    assert run("swapped", target=MODEL) == 2
+    assert sorted(path.stem for path in tmp_path.glob("*.json")) == ["better", "worse"]
+
+
+def test_update_ratio_may_improve_but_not_change_its_terms(tmp_path, monkeypatch):
+    def run(*arguments, **options):
+        Path("eval.yaml").write_text(json.dumps({"metrics": [{"update_ratio": {"scratch": 100, **options}}]}))
+        return status("run", "-c", "eval.yaml", *arguments)
+
+    monkeypatch.chdir(tmp_path)
+    Path("curve.csv").write_text("step,rmse\n10,0.9\n20,0.4\n")
+    assert run("-o", "old.json", finetune=30, threshold=0.5) == 0
+    assert run("--baseline", "old.json", finetune="curve.csv", threshold=0.5) == 0
+    assert run("--baseline", "old.json", finetune=40, threshold=0.5) == 1
+    assert run("--baseline", "old.json", finetune="curve.csv", threshold=0.95) == 2
+    assert run("--baseline", "old.json", finetune=30, threshold=0.5, protocol="warm start") == 2
