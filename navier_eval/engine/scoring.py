@@ -40,9 +40,11 @@ class Scoring:
         self._binder, self.paired, self._pairing = binder, binder.paired, binder.paired.pairing
         self.bound, self.skipped = binder.bind(requests)
         arrays = [side.values.parts[0].array for side in (self._pairing.prediction, self._pairing.target)]
-        self.device = choose_device(resources.device, on_device=any(each.resident == "device" for each in arrays))
         memory = resources.memory_limit or machine.memory() // 2
         scorers = [each.scorer for each in self.bound]
+        heavy_views = {each.reduction for each in scorers if each.reduction.view and each.reduction.view.heavy}
+        heavy_values = len(heavy_views) * math.prod(self._pairing.shape)
+        self.device = choose_device(resources.device, arrays, heavy_values=heavy_values, memory=memory)
         self.plan = make_plan(self.paired, scorers, binder.signature(), Budget(self.device.block_values, memory))
         wanted = resources.workers or min(machine.cores(), self.device.most_workers or machine.cores())
         self.workers = max(1, min(wanted, memory // self.plan.bytes_per_worker, self.plan.units))

@@ -94,7 +94,7 @@ class _Converted(Array):
             out = xp.empty(extent(box), self.dtype)
         self.recipe.apply(stored.data if np.ma.isMaskedArray(stored) else stored, out)
         if np.ma.is_masked(stored):
-            np.putmask(out, stored.mask, np.nan)
+            conventions.blank(out, stored.mask)
         return out if xp is np or self.resident else xp.asnumpy(out)
 
 

@@ -76,6 +76,7 @@ class View(ABC):
 
     gives_sums: ClassVar[bool] = False
     takes_members: ClassVar[bool] = False  # it sees the members themselves, whatever `ensemble` says
+    heavy: ClassVar[bool] = False  # it costs far more than reading, as transforms and sorts do, so a GPU repays it
 
     @property
     def whole(self) -> frozenset[str]:
