@@ -15,7 +15,7 @@ def open_file(location: str) -> Dataset:
     from navier_eval.formats.detect import open_path, open_url
     from navier_eval.formats.layouts import adapt
 
+    if location.startswith("file://"):
+        location = unquote(urlsplit(location).path)
     with Reading(name := public(location)):
-        remote = is_url(location) and not location.startswith("file://")
-        path = unquote(urlsplit(location).path) if is_url(location) else location
-        return adapt(open_url(location, name) if remote else open_path(Path(path).absolute(), name))
+        return adapt(open_url(location, name) if is_url(location) else open_path(Path(location).absolute(), name))

@@ -9,9 +9,13 @@ from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
+import numpy as np
+from numpy.typing import NDArray
+
 T = TypeVar("T")
 
 RECENT_BYTES = 128 << 20
+SCRATCH_BYTES = 8 << 20
 
 
 class Once(Generic[T]):
@@ -69,3 +73,14 @@ class Recent:
 
 
 recent = Recent(RECENT_BYTES)
+_thread = threading.local()
+
+
+def scratch(purpose: Hashable, size: int) -> NDArray[np.uint8]:
+    """This thread's buffer for a purpose. Fresh memory would cost a page fault for every 4 kB."""
+    if size > SCRATCH_BYTES:
+        return np.empty(size, np.uint8)
+    buffers: dict[Any, NDArray[np.uint8]] = _thread.__dict__.setdefault("buffers", {})
+    if purpose not in buffers or len(buffers[purpose]) < size:
+        buffers[purpose] = np.empty(size + size // 8, np.uint8)
+    return buffers[purpose][:size]

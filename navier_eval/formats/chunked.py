@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -20,6 +21,11 @@ Cells: TypeAlias = tuple[range, ...]  # a box on the grid of chunks
 
 MOST_CHUNK_BYTES = 2 << 30
 MOST_CHUNKS = 1 << 28
+TINY_BYTES = 16 << 10
+
+# Threads that each give up the GIL several times for every tiny chunk are slower together than one is alone.
+_turns = threading.Lock()
+PATIENCE = 0.02  # seconds; a longer turn is waiting for a disk, which threads can do side by side
 
 
 class Chunked(Raw):
@@ -29,6 +35,7 @@ class Chunked(Raw):
         self.label, self.shape, self.dtype, self.chunks = label, shape, dtype, chunks
         self.grid = tuple(-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True))
         self.chunk_bytes = math.prod(chunks) * dtype.itemsize
+        self.in_turns = self.chunk_bytes <= TINY_BYTES
         self._token = os.urandom(16)
 
     @abstractmethod
@@ -55,7 +62,7 @@ class Chunked(Raw):
             return self._read_halves(box, cells, out)
         tiled = tuple(n * chunk for n, chunk in zip(counts, self.chunks, strict=True))
         if out.shape == tiled and out.flags.c_contiguous and self._follow_in_memory(counts):
-            absent = self.decode(cells, out.reshape(count, -1))
+            absent = self._decode(cells, out.reshape(count, -1))
         else:
             if count == 1 and self._partly(box):
                 rows, absent = recent.get((self._token, cells), self.chunk_bytes, lambda: self._decoded(cells, 1))
@@ -86,7 +93,15 @@ class Chunked(Raw):
 
     def _decoded(self, cells: Cells, count: int) -> tuple[NDArray[Any], Sequence[int]]:
         rows = np.empty((count, math.prod(self.chunks)), self.dtype)
-        return rows, self.decode(cells, rows)
+        return rows, self._decode(cells, rows)
+
+    def _decode(self, cells: Cells, rows: NDArray[Any]) -> Sequence[int]:
+        turn = self.in_turns and len(rows) > 1 and _turns.acquire(timeout=PATIENCE)
+        try:
+            return self.decode(cells, rows)
+        finally:
+            if turn:
+                _turns.release()
 
     def _follow_in_memory(self, counts: Shape) -> bool:
         """Whether chunks laid end to end are their box in C order."""

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from navier_eval.arrays import Values, namespace
 from navier_eval.errors import InputError
@@ -25,7 +27,7 @@ NETCDF_FILLS = {  # what netCDF leaves where nothing was written; bytes have too
     "f4": 9.9692099683868690e36,
     "f8": 9.9692099683868690e36,
 }
-FLOAT32, FLOAT64 = np.dtype("f4"), np.dtype("f8")
+FLOAT16, FLOAT32, FLOAT64 = np.dtype("f2"), np.dtype("f4"), np.dtype("f8")
 
 
 def is_real(dtype: np.dtype[Any]) -> bool:
@@ -65,7 +67,9 @@ class Recipe:
         with np.errstate(all="ignore"):
             gaps = [stored == fill for fill in self.fills]
             gaps += [getattr(xp, fails)(stored, bound) for fails, bound, unpacked in self.bounds if not unpacked]
-            if stored is not out:
+            if stored.dtype == FLOAT16 and out.dtype == FLOAT32 and xp is np:
+                _widened().take(stored.view(np.uint16), out=out, mode="wrap")  # NumPy's own cast is not vectorised
+            elif stored is not out:
                 out[...] = stored
             if self.scale != 1:
                 out *= self.scale
@@ -77,8 +81,20 @@ class Recipe:
             if each.any():
                 missing = each if missing is None else missing | each
         if missing is not None:
-            xp.putmask(out, missing, xp.asarray(np.nan, out.dtype))
+            blank(out, missing)
         return missing
+
+
+def blank(values: Values, missing: Values) -> None:
+    """Put NaN where values are missing. Setting its bits takes no branch, which scattered gaps would make slow."""
+    bits = values.view(f"u{values.itemsize}")
+    bits |= missing * np.array(np.nan, values.dtype).view(bits.dtype)[()]
+
+
+@cache
+def _widened() -> NDArray[np.float32]:
+    """Every float16 as a float32, by its bits."""
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def recipe(

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from navier_eval.arrays import Box, Shape, Values, extent, whole
 from navier_eval.errors import InputError
 from navier_eval.formats import conventions
+from navier_eval.formats.caches import scratch
 from navier_eval.formats.conventions import FLOAT64, Recipe
 from navier_eval.formats.faults import Reading
 from navier_eval.formats.model import Array, Decoding, Variable
@@ -29,7 +30,9 @@ class Decoded(Array):
 
     def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
         out = np.empty(extent(box), self.dtype) if out is None else out
-        stored = out if self.raw.dtype == self.dtype else np.empty(out.shape, self.raw.dtype)
+        stored, kind = out, self.raw.dtype
+        if kind != self.dtype:
+            stored = scratch("raw", out.size * kind.itemsize).view(kind).reshape(out.shape)
         holes = _read(self.file, self.raw, box, stored, self.fill)
         self.recipe.apply(stored, out)
         if holes is not None:

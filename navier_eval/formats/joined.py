@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from navier_eval.arrays import Box, Values, extent, namespace
-from navier_eval.formats.model import Array
+from navier_eval.formats.model import Array, Decoding, Variable
 from navier_eval.formats.raw import with_part
 
 
@@ -24,6 +24,20 @@ def concatenate(arrays: Sequence[Array], axis: int) -> Array:
 def stack(arrays: Sequence[Array]) -> Array:
     """Arrays of one shape, along a new leading axis."""
     return concatenate([_Led(array) for array in arrays], 0)
+
+
+class Stacked(Variable):
+    """Variables of one shape, along a new leading axis."""
+
+    def __init__(self, members: Sequence[Variable], dims: tuple[str, ...]) -> None:
+        self.members, self.dims, self.attrs = members, dims, members[0].attrs
+        self.shape, self.dtype = (len(members), *members[0].shape), members[0].dtype
+
+    def array(self, decoding: Decoding) -> Array:
+        return stack([member.array(decoding) for member in self.members])
+
+    def load(self) -> NDArray[Any]:
+        return np.stack([member.load() for member in self.members])
 
 
 class _Led(Array):

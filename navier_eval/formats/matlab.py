@@ -22,7 +22,7 @@ HEADER_BYTES = 512  # holds an array's flags, shape and name
 
 def not_numeric(file: str, name: str) -> Variable:
     return Unreadable(
-        f"{file}: {name!r} is text, complex, sparse, a cell array or an object. Save it as a full array of real numbers."
+        f"{file}: {name!r} is text, complex, sparse, empty, cells or an object. Save it as a full, real array."
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from navier_eval.arrays import Box, Shape, Values, extent
+from navier_eval.arrays import Box, Shape, Values, extent, whole
 from navier_eval.formats.model import Array, Decoding, Variable
 
 
@@ -45,21 +45,51 @@ class Squeezed(Array):
         return None if absent is None else absent.squeeze(self.dropped)
 
 
-class Named(Variable):
-    """A variable with names for its axes, and more attributes. An axis of length 1 named None is dropped."""
+class Blanked(Array):
+    """An array that is missing at the marked positions of its first axis, whatever is stored there."""
 
-    def __init__(self, inner: Variable, dims: tuple[str | None, ...], attrs: Mapping[str, Any] | None = None) -> None:
-        self.inner, self.dropped = inner, tuple(axis for axis, dim in enumerate(dims) if dim is None)
+    def __init__(self, inner: Array, gaps: NDArray[np.bool_]) -> None:
+        self.inner, self.gaps, self.shape, self.dtype, self.chunks = inner, gaps, inner.shape, inner.dtype, inner.chunks
+
+    def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
+        values = self.inner.read(box, out)
+        if (gaps := self.gaps[box[0]]).any():
+            values = values.copy()
+            values[gaps] = np.nan
+        return values
+
+    def absent(self) -> NDArray[np.bool_] | None:
+        if (absent := self.inner.absent()) is None:
+            return None
+        absent[np.logical_and.reduceat(self.gaps, np.arange(0, len(self.gaps), self.chunks[0]))] = False
+        return absent if absent.any() else None
+
+
+class Named(Variable):
+    """A variable as a layout describes it. An axis named None has length 1, and is dropped."""
+
+    def __init__(
+        self,
+        inner: Variable,
+        dims: tuple[str | None, ...],
+        attrs: Mapping[str, Any] | None = None,  # added to its own
+        gaps: NDArray[np.bool_] | None = None,  # along its first axis
+    ) -> None:
+        self.inner, self.gaps = inner, gaps
+        self.dropped = tuple(axis for axis, dim in enumerate(dims) if dim is None)
         self.shape, self.dtype = _without(inner.shape, self.dropped), inner.dtype
         self.dims = tuple(dim for dim in dims if dim is not None)
         self.attrs = {**inner.attrs, **attrs} if attrs else inner.attrs
 
     def array(self, decoding: Decoding) -> Array:
         array = self.inner.array(decoding)
+        array = array if self.gaps is None else Blanked(array, self.gaps)
         return Squeezed(array, self.dropped) if self.dropped else array
 
     def load(self) -> NDArray[Any]:
-        return self.inner.load().squeeze(self.dropped)
+        if self.gaps is None:
+            return self.inner.load().squeeze(self.dropped)
+        return np.asarray(self.array(Decoding()).read(whole(self.shape)))
 
 
 def _without(sizes: Shape, dropped: Shape) -> Shape:

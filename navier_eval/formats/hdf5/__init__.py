@@ -120,7 +120,18 @@ def _variables(file: str, datasets: list[_Node], netcdf: bool) -> dict[str, Vari
             raw = raw if shape == raw.shape else Padded(raw, shape)
         fills = netcdf_fills(dtype, attrs) if netcdf else _fills(properties, dtype)
         variables[name] = Stored(file, name, raw, () if netcdf and not raw.shape else dims, attrs, fills)
-    return with_strings(variables)
+    return with_strings(_with_scales_at_hand(variables, shown, axes))
+
+
+def _with_scales_at_hand(
+    variables: dict[str, Variable], nodes: list[_Node], axes: list[list[_Node | None]]
+) -> dict[str, Variable]:
+    """A coordinate is looked for in a variable's group and above, so one that lies elsewhere is listed there too."""
+    for node, scales in zip(nodes, axes, strict=True):
+        for scale in filter(None, scales):
+            if scale.name in variables and not node.name.startswith(scale.name.removesuffix(scale.own_name)):
+                variables.setdefault(node.name.removesuffix(node.own_name) + scale.own_name, variables[scale.name])
+    return variables
 
 
 def _scales_of(node: _Node, scales: Mapping[Any, _Node]) -> list[_Node | None]:

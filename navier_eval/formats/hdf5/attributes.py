@@ -20,6 +20,7 @@ INTERNAL = frozenset(
 EAGER = conventions.ATTRIBUTES | {
     *("units", "calendar", "standard_name", "long_name", "axis", "positive", "coordinates", "bounds", "climatology"),
     *("grid_mapping", "GRIB_paramId", "GRIB_shortName", "MATLAB_class"),
+    *("field_names", "spatial_dims", "sample_varying", "time_varying", "dim_varying"),
 }
 
 

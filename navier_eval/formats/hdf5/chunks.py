@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from h5py import h5i, h5z
 from numpy.typing import NDArray
 
 from navier_eval.arrays import Box, Integers, Shape
-from navier_eval.formats.caches import Once
+from navier_eval.formats.caches import Once, scratch
 from navier_eval.formats.chunked import Cells, Chunked, as_box, cells_of, within_cells
 from navier_eval.formats.hdf5.handles import Address
 from navier_eval.formats.plain import corner, read_strided
@@ -23,30 +24,38 @@ from navier_eval.formats.streams import File, Fill
 DEFLATE, SHUFFLE, FLETCHER32 = h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32
 DIRECT_FILTERS = frozenset({DEFLATE, SHUFFLE, FLETCHER32})
 OFFSET, SIZE, SKIPPED = range(3)
+FEW_CHUNKS = 16  # listing this many is quicker than opening the file again to do so
 
 
 class IndexedChunks(Chunked):
     def __init__(
-        self, label: str, address: Address, shape: Shape, dtype: np.dtype[Any], chunks: Shape, filters: tuple[int, ...]
+        self, label: str, address: Address, dataset: Any, dtype: np.dtype[Any], chunks: Shape, filters: tuple[int, ...]
     ) -> None:
-        super().__init__(label, shape, dtype, chunks)
+        super().__init__(label, dataset.shape, dtype, chunks)
         self.address, self.filters = address, filters
+        self._listed = self._list(dataset) if math.prod(self.grid) <= FEW_CHUNKS else None
         self._index: Once[Integers] = Once()
 
     def entries(self, cells: Cells) -> Integers:
         """For each chunk its offset, its size (0 if it was never written) and the filters that it skipped."""
         return self._index.get(self._build_index)[as_box(cells)]
 
-    def _build_index(self) -> Integers:
+    def _list(self, dataset: Any) -> Integers:
+        """A row for each stored chunk: its entry, and then its first position."""
         found = array("q")
-        with self.address.open() as dataset:
-            dataset.chunk_iter(lambda at: found.extend((at.byte_offset, at.size, at.filter_mask, *at.chunk_offset)))
-            table = np.array(found, np.int64).reshape(-1, 3 + len(self.shape))
-            if len(table) and (user_block := h5i.get_file_id(dataset).get_create_plist().get_userblock()):
-                # Releases of HDF5 differ in whether these offsets count the user block.
-                first = dataset.read_direct_chunk(tuple(table[0, 3:].tolist()))[1]
-                if File(self.address.path).head(len(first), table[0, OFFSET]) != first:
-                    table[:, OFFSET] += user_block
+        dataset.chunk_iter(lambda at: found.extend((at.byte_offset, at.size, at.filter_mask, *at.chunk_offset)))
+        table = np.array(found, np.int64).reshape(-1, 3 + len(self.shape))
+        if len(table) and (user_block := h5i.get_file_id(dataset).get_create_plist().get_userblock()):
+            # Releases of HDF5 differ in whether these offsets count the user block.
+            first = dataset.read_direct_chunk(tuple(table[0, 3:].tolist()))[1]
+            if File(self.address.path).head(len(first), table[0, OFFSET]) != first:
+                table[:, OFFSET] += user_block
+        return table
+
+    def _build_index(self) -> Integers:
+        if (table := self._listed) is None:
+            with self.address.open() as dataset:
+                table = self._list(dataset)
         table = table[(table[:, 3:] < self.shape).all(axis=1)]  # a writer may have added more since it was opened
         if (table[:, OFFSET] + table[:, SIZE] > Path(self.address.path).stat().st_size).any():
             raise EOFError("a chunk lies past the end of the file")
@@ -119,7 +128,7 @@ def _fetch(fill: Fill, entries: Integers) -> list[memoryview]:
     written = [place for place in places if place[SIZE]] or [[0, 0]]
     low, high = min(written)[OFFSET], sum(max(written))
     if high - low <= sum(size for _, size in written) + WORTH_A_READ * (len(written) - 1):
-        span = np.empty(high - low, np.uint8).data
+        span = scratch("stored", high - low).data
         fill(span, low)
         return [span[offset - low : offset - low + size] for offset, size in places]
     contents = [np.empty(size, np.uint8).data for _, size in places]
@@ -130,6 +139,22 @@ def _fetch(fill: Fill, entries: Integers) -> list[memoryview]:
 
 def unshuffle(shuffled: Bytes, out: Bytes, itemsize: int) -> None:
     """Each row holds the first bytes of all its values, then the second bytes, and so on."""
-    planes, values = shuffled.reshape(len(out), itemsize, -1), out.reshape(len(out), -1, itemsize)
-    for byte in range(itemsize):
-        values[:, :, byte] = planes[:, byte]
+    planes, values = shuffled.reshape(len(out), itemsize, -1), out.view(f"<u{itemsize}")
+    step = max(1, (1 << 18) // len(out))
+    for start in range(0, values.shape[1], step):
+        _weave(planes[..., start : start + step], values[:, start : start + step])
+
+
+def _weave(planes: NDArray[Any], out: NDArray[Any]) -> None:
+    """Neighbouring planes join into ones twice as wide. NumPy vectorises this, and does not a strided copy."""
+    count, width = planes.shape[1], planes.itemsize
+    if count == 1:
+        out[...] = planes[:, 0]
+        return
+    shape = (len(out), count // 2, out.shape[1])
+    wider = out[:, None] if count == 2 else scratch(count, out.nbytes).view(f"<u{2 * width}").reshape(shape)
+    wider[...] = planes[:, 1::2]
+    wider *= 256**width
+    wider |= planes[:, 0::2]
+    if count > 2:
+        _weave(wider, out)

@@ -28,11 +28,13 @@ def opened(path: str) -> Iterator[Any]:
         if file.get_intent() != h5f.ACC_RDONLY:
             h5f.flush(file)  # values are read past the library's buffers
         yield file
-    finally:
+    except BaseException:
+        # The file closes with the last reference into it, which a traceback may keep for long.
         for each in h5f.get_obj_ids(file, h5f.OBJ_LOCAL | h5f.OBJ_DATASET | h5f.OBJ_GROUP | h5f.OBJ_ATTR):
             while each.valid:
                 h5i.dec_ref(each)
         file.close()
+        raise
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,12 @@ def storage(label: str, address: Address, dataset: Any, dtype: np.dtype[Any], pr
         return Unwritten((0,), dtype)
     if layout == h5d.VIRTUAL:
         return Virtual(label, address, shape, dtype)
-    as_numpy = dtype.kind in "biuf" and dataset.get_type() == h5t.py_create(dtype, logical=True)
+    as_numpy = dtype.kind in "biuf" and dtype.itemsize <= 8 and dataset.get_type() == h5t.py_create(dtype, logical=True)
     if layout == h5d.CHUNKED:
         filters = tuple(properties.get_filter(number)[0] for number in range(properties.get_nfilters()))
         direct = as_numpy and DIRECT_FILTERS.issuperset(filters)
-        return (DirectChunks if direct else FilteredChunks)(
-            label, address, shape, dtype, properties.get_chunk(), filters
-        )
+        reader = DirectChunks if direct else FilteredChunks
+        return reader(label, address, dataset, dtype, properties.get_chunk(), filters)
     if layout == h5d.CONTIGUOUS and not properties.get_external_count():
         if not dataset.get_storage_size():
             return Unwritten(shape, dtype)

@@ -61,7 +61,7 @@ class ZarrChunks(Chunked):
         self.store, self.keys, self.pipeline, self.fill, self.shards = store, keys, pipeline, fill, shards
         self._decoder: Once[Decoder] = Once()
         if store.remote:
-            self.batch_bytes = 32 << 20  # a batch is fetched all at once
+            self.batch_bytes, self.in_turns = 32 << 20, False  # a batch is fetched all at once
 
     def check(self) -> None:
         super().check()
@@ -72,7 +72,7 @@ class ZarrChunks(Chunked):
         if self.shards:
             contents = self._from_shards(self.shards, cells)
         else:
-            contents = self.store.get_all([self.keys.folder + key for key in self.keys.of(cells)])
+            contents = self.store.get_all(self.keys.folder, self.keys.of(cells), self.chunk_bytes + 1024)
         for number, (content, row) in enumerate(zip(contents, rows, strict=True)):
             if content is None:
                 absent.append(number)
@@ -89,9 +89,9 @@ class ZarrChunks(Chunked):
         counts, unstored = self.shards.counts, np.ones(self.grid, bool)
         for first in product(*(range(0, size, count) for size, count in zip(self.grid, counts, strict=True))):
             shard = tuple(cell // count for cell, count in zip(first, counts, strict=True))
-            room = unstored[(*(slice(cell, cell + count) for cell, count in zip(first, counts, strict=True)), ...)]
+            place = tuple(slice(cell, cell + count) for cell, count in zip(first, counts, strict=True))
             offsets = self._index(self.shards, self._shard_key(shard))[:, 0].reshape(counts)
-            room[...] = offsets[tuple(map(slice, room.shape))] == UNSTORED
+            unstored[place] = offsets[tuple(map(slice, unstored[place].shape))] == UNSTORED
         return unstored
 
     def _decode_chunk(self) -> Decoder:

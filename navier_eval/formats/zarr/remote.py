@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, TypeVar
@@ -38,9 +38,9 @@ class Remote(Store):
         # Some servers answer a request for a part with the whole.
         return content[start:][:size] if content and size is not None and len(content) > size else content
 
-    def get_all(self, keys: Sequence[str]) -> Iterable[Content | None]:
+    def get_all(self, prefix: str, keys: Iterable[str], likely: int) -> Iterable[Content | None]:
         with ThreadPoolExecutor(AT_ONCE) as pool:
-            return list(pool.map(self.get, keys))
+            return list(pool.map(self.get, (prefix + key for key in keys)))
 
     def folders(self, prefix: str) -> list[str]:
         entries = self._ask(prefix, lambda system, url: system.ls(url, detail=True))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from zipfile import ZipInfo
 
 from navier_eval.formats import zips
-from navier_eval.formats.caches import Once
+from navier_eval.formats.caches import Once, scratch
 
 METADATA = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
 Content = bytes | bytearray
@@ -29,8 +29,9 @@ class Store(ABC):
     def present(self, prefix: str, keys: Iterable[str]) -> Iterable[bool]:
         """Which of these keys there are below a prefix."""
 
-    def get_all(self, keys: Sequence[str]) -> Iterable[Content | None]:
-        return map(self.get, keys)
+    def get_all(self, prefix: str, keys: Iterable[str], likely: int) -> Iterable[Content | memoryview | None]:
+        """The values below a prefix, each good until the next is taken. Most are under `likely` bytes long."""
+        return (self.get(prefix + key) for key in keys)
 
 
 class Folder(Store):
@@ -49,6 +50,23 @@ class Folder(Store):
             return os.pread(descriptor, size, start)
         finally:
             os.close(descriptor)
+
+    def get_all(self, prefix: str, keys: Iterable[str], likely: int) -> Iterator[Content | memoryview | None]:
+        folder, buffer = os.open(self.root + prefix, os.O_RDONLY), scratch("stored", likely).data
+        try:
+            for key in keys:
+                try:
+                    descriptor = os.open(key, os.O_RDONLY, dir_fd=folder)
+                except FileNotFoundError:
+                    yield None
+                    continue
+                try:
+                    size = os.readv(descriptor, [buffer])
+                finally:
+                    os.close(descriptor)
+                yield buffer[:size] if size < likely else self.get(prefix + key)
+        finally:
+            os.close(folder)
 
     def folders(self, prefix: str) -> list[str]:
         return [entry.name for entry in os.scandir(self.root + prefix) if entry.is_dir()]
