@@ -8,11 +8,13 @@ from datetime import UTC, datetime
 
 from navier_eval.config.loading import Loaded
 from navier_eval.engine import provenance
-from navier_eval.engine.scoring import Progress, Resources, Scoring
+from navier_eval.engine.execution import Progress, Resources
+from navier_eval.engine.scoring import Scoring
 from navier_eval.engine.state import State
 from navier_eval.errors import InputError, Lacking
 from navier_eval.metrics.catalogue import Catalogue, Plugin
 from navier_eval.metrics.declaration import Standalone
+from navier_eval.metrics.functional import FunctionalMetric
 from navier_eval.metrics.requests import DEFAULT_SUITE, DEFAULT_WITH_LATITUDES, Request, Requests
 from navier_eval.pairing import pair
 from navier_eval.plan.binding import Binder
@@ -47,7 +49,7 @@ class Evaluation:
                     f"{loaded.file or 'the call'}: no {'target' if config.prediction else 'prediction'} is given. "
                     "Name both, as in `navier-eval run PREDICTION TARGET` or with the keys of eval.yaml."
                 )
-            binder = Binder(pair(config), config)
+            binder = Binder(pair(config))
             if by_default and binder.paired.has_latitude:
                 requests.add_entry(DEFAULT_WITH_LATITUDES, *naming, named=False)
             self.scoring = Scoring(
@@ -67,11 +69,16 @@ class Evaluation:
             reasons = "; ".join(f"{name}: {reason}" for name, reason in self._report.run.skipped.items())
             raise InputError(f"{loaded.metrics_origin}: no metric can be scored. {reasons}")
         self._report.inputs.config = config.model_dump(mode="json", exclude_defaults=True, exclude={"suite", "metrics"})
-        self._report.inputs.config |= {"by": list(config.by), "metrics": [request.written() for request in requests]}
+        self._report.inputs.config |= {"metrics": [request.written() for request in requests]}
+        self.metric_names = (
+            None
+            if any(isinstance(each.metric, FunctionalMetric) for each in requests)
+            else [each.name for each in requests]
+        )
         self._planned = time.perf_counter()
 
     def run(self, progress: Progress | None = None) -> Report:
-        return self.report(self.scoring.run(progress) if self.scoring else State())
+        return self.report(self.scoring.execution.run(progress) if self.scoring else State())
 
     def report(self, state: State) -> Report:
         report, scored = self._report, time.perf_counter()

@@ -7,7 +7,7 @@ from typing import Any
 
 from navier_eval.config.loading import SIDES, load_config
 from navier_eval.config.schema import is_array
-from navier_eval.engine.scoring import Resources
+from navier_eval.engine.execution import Resources
 from navier_eval.errors import InputError
 from navier_eval.evaluation import Evaluation
 from navier_eval.kernels.devices import DeviceName

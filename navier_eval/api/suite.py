@@ -9,7 +9,7 @@ from typing import Any
 
 from navier_eval.api.context import MetricContext
 from navier_eval.config.loading import load_config
-from navier_eval.engine.scoring import Resources
+from navier_eval.engine.execution import Resources
 from navier_eval.errors import suggestion
 from navier_eval.evaluation import Evaluation
 from navier_eval.kernels.devices import DeviceName

@@ -26,13 +26,14 @@ class Conclusion:
     ) -> None:
         self._outputs, self._rules, self._tolerance = outputs, rules, tolerance
         self._inputs = [str(baseline)] if baseline else []
-        self.protect([])
+        self.check([], None)
         if tolerance is not None and not baseline:
             raise InputError("--tolerance needs a baseline. Give one with --baseline.")
-        check_rules(rules, baseline is not None)
         self._baseline = read_report(baseline) if baseline else None
 
-    def protect(self, inputs: Iterable[str]) -> None:
+    def check(self, inputs: Iterable[str], metrics: Sequence[str] | None) -> None:
+        """Again, once the files and the metrics are known."""
+        check_rules(self._rules, bool(self._inputs), metrics)
         check_outputs(self._outputs, [*self._inputs, *inputs])
 
     def draw(self, report: Report) -> None:

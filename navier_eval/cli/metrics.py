@@ -37,9 +37,7 @@ def metrics(
         else:
             columns = ["Metric", "Formula", "Per", "Range", "Best", "Direction", "Suites"]
             console.print(_table(map(describing.facts, chosen), columns if console.width >= 120 else columns[:3]))
-            console.print(
-                plain("For one in full, with its range, suites and options: navier-eval metrics NAME", "dim")
-            )
+            console.print(plain("For one in full, with its range, suites and options: navier-eval metrics NAME", "dim"))
 
 
 def _table(rows: Iterable[dict[str, str]], columns: Sequence[str]) -> "Table":

@@ -49,7 +49,7 @@ def run(
 ) -> None:
     """Score a prediction against its target."""
     from navier_eval.cli.conclusion import Conclusion
-    from navier_eval.engine.scoring import Resources
+    from navier_eval.engine.execution import Resources
     from navier_eval.evaluation import Evaluation
 
     loaded = inputs.configured(
@@ -66,7 +66,7 @@ def run(
     )
     conclusion = Conclusion(output or [], baseline, loaded.config.rules, tolerance)
     evaluation = Evaluation(loaded, plugin or [], Resources(device.value, workers))
-    conclusion.protect(evaluation.files)
+    conclusion.check(evaluation.files, evaluation.metric_names)
     with progress_display() as progress:
         report = evaluation.run(progress)
     conclusion.draw(report)

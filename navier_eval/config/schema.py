@@ -205,6 +205,12 @@ MaskSpec: TypeAlias = Annotated[
 ]
 
 
+RegionSpec: TypeAlias = Annotated[
+    Annotated[dict[str, tuple[FiniteFloat, FiniteFloat]], Tag("<box>")] | Annotated[Mask, Tag("<mask>")],
+    Discriminator(lambda value: "<mask>" if _kind_of_statistic(value) == "<arrays>" else "<box>"),
+]
+
+
 class Align(Section):
     by_position: Names = ()
     """Pair these axes by index, whatever their labels."""
@@ -250,6 +256,12 @@ class Config(Section):
     """The official variance of each channel, for vmse and vrmse."""
     ensemble: Literal["mean", "each"] | None = None
     """What deterministic metrics score where the prediction has members."""
+    regions: dict[str, RegionSpec] = {}
+    """Boxes such as {lat: [-20, 20]}, both ends included, or masks."""
+    velocity: dict[str, int | str] = {}
+    """For each space axis, the channel that points along it."""
+    spacing: dict[str, Annotated[FiniteFloat, Field(gt=0)]] = {}
+    """For each space axis that has no coordinate."""
     suite: Names = ()
     """Suites, by name or as YAML files."""
     metrics: Annotated[

@@ -36,4 +36,4 @@ def empty_fields(state: State, shape: Shape) -> Integers:
     if GAPS not in state:
         return np.zeros(0, np.int64)
     numbers, rows = state[GAPS]
-    return numbers[(rows[:, 0] == math.prod(shape[SPACE:])) & (rows[:, 1] > 0)]
+    return np.extract((rows[:, 0] == math.prod(shape[SPACE:])) & (rows[:, 1] > 0), numbers)

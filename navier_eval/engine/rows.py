@@ -8,7 +8,16 @@ from functools import cache
 import numpy as np
 
 from navier_eval.arrays import Floats
-from navier_eval.engine.averages import COUNT, FAILED, GROUPS, OVERFLOWED, TOTAL, averages
+from navier_eval.engine.averages import (
+    COUNT,
+    FAILED,
+    GROUPS,
+    OVERFLOWED,
+    TOTAL,
+    TOTAL_WITHOUT_EPS,
+    averages,
+    row_values,
+)
 from navier_eval.engine.state import State, Table
 from navier_eval.metrics import moments
 from navier_eval.metrics.declaration import DATA, SQUARED
@@ -20,6 +29,7 @@ from navier_eval.plan.model import Level, Plan, Reduction, Scorer
 from navier_eval.reports.model import Label, Row
 
 MOST_DEVIATIONS = 5  # of a channel's mean anomaly
+EPS_MATTERS = 0.01
 
 
 class Finisher:
@@ -61,9 +71,11 @@ class Finisher:
 
     def _rows(self, bound: Bound, level: Level, table: Table, name: str, suspect: set[int]) -> Iterator[Row]:
         metric, positions = bound.scorer.metric, self._plan.groups.positions(level.rows, table.numbers)
+        eps = bound.scorer.options.get("eps")
         with np.errstate(all="ignore"):
-            values = table.rows[:, TOTAL] / table.rows[:, GROUPS]
-            values = np.sqrt(values) if metric.root_after_average else values
+            values, exact = row_values(table, metric, TOTAL), row_values(table, metric, TOTAL_WITHOUT_EPS)
+            moved = np.flatnonzero(~(abs(values - exact) <= EPS_MATTERS * abs(values)) & bool(eps)).tolist()
+        notes = {index: f"ε = {eps:g} changes this by more than 1%: without it, {exact[index]:.6g}" for index in moved}
         sound = np.isfinite(values) & (table.rows[:, FAILED] + table.rows[:, OVERFLOWED] == 0)
 
         # Units, and whether the climatology fits, depend on which channels a row covers.
@@ -85,7 +97,7 @@ class Finisher:
             if not kept[cover]:
                 continue
             if is_sound and not unfit[cover]:
-                yield Row(name, at, value, True, None, count, units[cover])
+                yield Row(name, at, value, True, None, count, units[cover], 0, notes.get(index))
             else:
                 totals = table.rows[index]
                 reason = _reason(totals) or unfit[cover] or metric.undefined
@@ -108,6 +120,8 @@ class Finisher:
     def _labels_of(self, axis: str) -> Sequence[Label]:
         if axis == "channel":
             return [channel.label for channel in self._pairing.channels]
+        if axis == "region":
+            return [region.name for region in self._plan.regions]
         if axis == "variable":
             return list(dict.fromkeys(channel.variable for channel in self._pairing.channels))
         return self._pairing.labels(axis)

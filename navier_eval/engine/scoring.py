@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
 
-from navier_eval import machine
 from navier_eval.arrays import ROLES, Integers
 from navier_eval.engine import provenance
+from navier_eval.engine.execution import Execution, Resources
 from navier_eval.engine.gaps import empty_fields
 from navier_eval.engine.rows import Finisher
 from navier_eval.engine.state import State
-from navier_eval.engine.threads import on_threads
 from navier_eval.errors import InputError, listing
-from navier_eval.kernels.devices import DeviceName, choose_device
+from navier_eval.kernels.devices import choose_device
 from navier_eval.metrics.requests import Request
 from navier_eval.plan import make_plan
 from navier_eval.plan.binding import Binder
@@ -25,30 +22,18 @@ from navier_eval.reports.model import Report
 
 MOST_ROWS = 20_000_000
 
-Progress = Callable[[int, int], None]  # bytes done, and in all
-
-
-@dataclass(frozen=True)
-class Resources:
-    device: DeviceName = "auto"
-    workers: int | None = None
-    memory_limit: int | None = None  # bytes
-
 
 class Scoring:
     def __init__(self, binder: Binder, requests: Sequence[Request], resources: Resources) -> None:
         self._binder, self.paired, self._pairing = binder, binder.paired, binder.paired.pairing
         self.bound, self.skipped = binder.bind(requests)
         arrays = [side.values.parts[0].array for side in (self._pairing.prediction, self._pairing.target)]
-        memory = resources.memory_limit or machine.memory() // 2
         scorers = [each.scorer for each in self.bound]
         heavy_views = {each.reduction for each in scorers if each.reduction.view and each.reduction.view.heavy}
         heavy_values = len(heavy_views) * math.prod(self._pairing.shape)
-        self.device = choose_device(resources.device, arrays, heavy_values=heavy_values, memory=memory)
-        self.plan = make_plan(self.paired, scorers, binder.signature(), Budget(self.device.block_values, memory))
-        wanted = resources.workers or min(machine.cores(), self.device.most_workers or machine.cores())
-        self.workers = max(1, min(wanted, memory // self.plan.bytes_per_worker, self.plan.units))
-        self.bytes = math.prod(self.plan.shape) * sum(array.dtype.itemsize for array in arrays)
+        self.device = choose_device(resources.device, arrays, heavy_values=heavy_values, memory=resources.memory)
+        self.plan = make_plan(binder, scorers, Budget(self.device.block_values, resources.memory))
+        self.execution = Execution(self.plan, self.device, resources, self._refuse_unmatched)
 
         levels = [level.rows for scorer in scorers for level in scorer.levels]
         rows = sum(self.plan.groups.count(tuple(set(axes) - {"variable"})) for axes in levels)
@@ -58,16 +43,6 @@ class Scoring:
                 "Name fewer axes or metrics, or use `select`."
             )
 
-    def run(self, progress: Progress | None = None) -> State:
-        state, units = State(), range(self.plan.units)
-        with closing(on_threads(self.plan, units, self.device, self.workers)) as results:
-            for done, result in enumerate(results, start=1):
-                self._refuse_unmatched(empty_fields(result, self.plan.shape))
-                state.update(result)
-                if progress:
-                    progress(self.bytes * done // len(units), self.bytes)
-        return state
-
     def fill(self, report: Report, state: State) -> None:
         pairing, finisher = self._pairing, Finisher(self.plan, self._pairing, state)
         labels = [channel.label for channel in pairing.channels]
@@ -75,8 +50,8 @@ class Scoring:
             dict(pairing.inputs[side]) for side in ("prediction", "target")
         )
         report.inputs.pairing = list(pairing.log)
+        self._refuse_unmatched(state)
         if len(empty := empty_fields(state, self.plan.shape)):
-            self._refuse_unmatched(empty)
             report.inputs.pairing.append(
                 f"Left out {len(empty):,} fields whose target has no data, first {self._place(empty)}."
             )
@@ -102,16 +77,16 @@ class Scoring:
             )
 
         run = report.run
-        run.device, run.by, run.workers = self.device.name, list(self._binder.by), self.workers
-        run.passes, run.bytes_scored, run.notes = len(self.plan.passes), self.bytes, list(self._binder.notes)
+        run.device, run.by, run.workers = self.device.name, list(self._binder.by), self.execution.workers
+        run.passes, run.bytes_scored, run.notes = len(self.plan.passes), self.plan.bytes, list(self._binder.notes)
         run.device_name = self.device.description
 
     @property
     def _target(self) -> str:
         return listing(self._pairing.inputs["target"].get("files") or ["the target"], most=1)
 
-    def _refuse_unmatched(self, fields: Integers) -> None:
-        if len(fields) and self._binder.config.align.unmatched == "error":
+    def _refuse_unmatched(self, state: State) -> None:
+        if self._binder.config.align.unmatched == "error" and len(fields := empty_fields(state, self.plan.shape)):
             raise InputError(
                 f"{self._target}: the field at {self._place(fields)} has no data, so its prediction is unmatched. "
                 "If the file is complete, set `align: {unmatched: drop}` to leave such fields out."

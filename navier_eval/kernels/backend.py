@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,9 @@ class Operands(NamedTuple):
     p_offset: Values | None = None
     t_scale: Values | None = None
     t_offset: Values | None = None
+
+    def each(self, function: Callable[..., Values], *arguments: Any) -> Operands:
+        return Operands(*(None if values is None else function(values, *arguments) for values in self))
 
 
 NEUTRAL = Operands(0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0)  # what an absent operand stands for

@@ -41,6 +41,6 @@ class Cpu(Backend):
         layout = lay_out(operands, keep)
         sizes, table = layout.sizes.tolist(), np.zeros((layout.groups, COLUMNS))
         self._tiles[:-1] = np.array(NEUTRAL)[:, None]
-        counts = len(sizes), len(table), math.prod(sizes[layout.kept :])
+        counts = len(operands), len(sizes), len(table), math.prod(sizes[layout.kept :])
         call("reduce", *layout[:4], *counts, layout.interleaved, self._tiles, table)
         return table

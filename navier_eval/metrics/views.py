@@ -26,9 +26,13 @@ class Grid:
 
     shape: Shape
     roles: frozenset[str]  # which of sample, step and member the data has
+    named: bool  # if not, any of the space axes may really be samples, steps or channels
     channels: tuple[str | int, ...]
-    space: dict[str, Any]  # each space axis in order, with its coordinate or None
     variables: tuple[StoredVariable, ...]
+    space: dict[str, Any]  # each space axis in order, with its coordinate or None
+    on_sphere: bool
+    velocity: dict[str, str | int]  # these two as configured
+    spacing: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,17 +7,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from navier_eval.arrays import ROLES
-from navier_eval.pairing import Paired
+from navier_eval.plan.binding import Binder
 from navier_eval.plan.groups import Groups
-from navier_eval.plan.model import Plan, Reduction, Scorer
+from navier_eval.plan.model import Plan, Scorer
 from navier_eval.plan.passes import Budget, Planner
 
 
-def make_plan(paired: Paired, scorers: Sequence[Scorer], signature: Reduction, budget: Budget) -> Plan:
-    pairing, mask = paired.pairing, paired.mask()
+def make_plan(binder: Binder, scorers: Sequence[Scorer], budget: Budget) -> Plan:
+    pairing, mask, signature = binder.paired.pairing, binder.paired.mask(), binder.signature()
     numbers: dict[str, int] = {}
     variables = np.array([numbers.setdefault(channel.variable, len(numbers)) for channel in pairing.channels])
-    groups = Groups(dict(zip(ROLES, pairing.shape, strict=False), variable=len(numbers)), variables)
+    groups = Groups(
+        dict(zip(ROLES, pairing.shape, strict=False), variable=len(numbers), region=len(binder.regions) + 1), variables
+    )
     planner = Planner(pairing, groups, scorers, budget)
     passes = planner.passes(signature)
     return Plan(
@@ -27,8 +29,10 @@ def make_plan(paired: Paired, scorers: Sequence[Scorer], signature: Reduction, b
         target=pairing.target,
         mask=mask.values if mask else None,
         matched=pairing.matched,
+        regions=binder.regions,
         signature=signature,
         scorers=tuple(scorers),
         passes=passes,
         bytes_per_worker=planner.bytes_per_worker,
+        bytes=planner.bytes,
     )

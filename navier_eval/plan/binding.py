@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from navier_eval.arrays import CHANNEL, ROLES, Floats, on_host, whole
-from navier_eval.config.schema import Config
 from navier_eval.errors import InputError, Lacking, listing
 from navier_eval.metrics.declaration import DIMENSIONLESS, Metric, Options
 from navier_eval.metrics.requests import Request
@@ -19,6 +18,7 @@ from navier_eval.pairing.model import Fitted
 from navier_eval.pairing.operand import varying
 from navier_eval.plan.groups import Axes
 from navier_eval.plan.model import Level, Reduction, Scorer
+from navier_eval.plan.regions import fit_regions
 
 NAME_AXES = "Name the axes on each side, as in `dims: [sample, x, y, channel]`, or with --dims."
 
@@ -33,12 +33,13 @@ class Bound:
     pools_units: bool  # whether it has rows across channels whose units differ
 
 
-@dataclass
 class Binder:
-    paired: Paired
-    config: Config
-    notes: list[str] = field(default_factory=list)
-    _reductions: list[Reduction] = field(default_factory=list)
+    def __init__(self, paired: Paired) -> None:
+        self.paired, self.config = paired, paired.config
+        self.notes: list[str] = []
+        self._reductions: list[Reduction] = []
+        self.by = self._by()
+        self.regions, self._region_statistics = fit_regions(paired) if "region" in self.by else ((), {})
 
     @cached_property
     def grid(self) -> Grid:
@@ -54,14 +55,29 @@ class Binder:
             variables.append(StoredVariable(name, tuple(channels), axes))
         labels = tuple(channel.label for channel in pairing.channels)
         space = {axis.name: axis.coordinate for axis in pairing.space}
-        return Grid(pairing.shape, pairing.roles, labels, space, tuple(variables))
+        return Grid(
+            shape=pairing.shape,
+            roles=pairing.roles,
+            named=pairing.named,
+            channels=labels,
+            variables=tuple(variables),
+            space=space,
+            on_sphere=pairing.latitude is not None or "lat" in space,
+            velocity=self.config.velocity,
+            spacing=self.config.spacing,
+        )
 
-    @cached_property
-    def by(self) -> Axes:
+    def _by(self) -> Axes:
         """`by`, less the axes that the data lacks."""
         pairing, by = self.paired.pairing, tuple(dict.fromkeys(self.config.by))
-        if "region" in by:
-            raise InputError("`by` names region, but the configuration has no `regions`.")
+        if "region" in by and not self.config.regions:
+            raise InputError(
+                "`by` names region, but there are no `regions`. Add some, as in {tropics: {lat: [-20, 20]}}."
+            )
+        if self.config.regions and "by" not in self.config.model_fields_set:
+            by = (*by, "region")
+        elif self.config.regions and "region" not in by:
+            self.notes.append("`regions` is not used, since `by` does not name region.")
         lacking = [axis for axis in by if axis in ROLES[:CHANNEL] and axis not in pairing.roles]
         if lacking and not pairing.named:
             raise InputError(f"{self._files}: `by` names {listing(lacking)}, but the axes have no names. {NAME_AXES}")
@@ -96,7 +112,9 @@ class Binder:
         options = {name: value for name, value in request.options.items() if name not in ("std", "mean")}
         options["per"] = request.per
         statistics = self._statistics(metric, request.options)
-        by_channel = {name: self._by_channel(statistics[name]) for name in ("variance", "std") if name in statistics}
+        by_channel: dict[str, Floats] = {
+            name: self._by_channel(statistics[name]) for name in ("variance", "std") if name in statistics
+        }
         if "variance" in metric.statistics:
             by_channel.setdefault("variance", np.full(len(self.grid.channels), np.nan))
         view = Term(metric.term) if metric.term else metric.view(options, self.grid) if metric.view else None
@@ -110,8 +128,10 @@ class Binder:
         gone = {*(view.consumes if view else ()), *(set(ROLES[:CHANNEL]) - self.grid.roles)}
         gone |= {"member"} if averages_members else set()
         gone |= {"variable"} if "channel" in gone else set()
+        gone |= {"region"} if "space" in gone or (view and view.gives_sums) else set()
         options["per"] = per = tuple(axis for axis in per if axis not in gone)
         by = tuple(axis for axis in by if axis not in gone)
+        statistics |= self._region_statistics if "region" in by else {}
 
         channels = view.channels if view and view.channels else range(len(self.grid.channels))
         units = [None if options.get("unlog") else self.paired.pairing.channels[each].units for each in channels]

@@ -13,11 +13,12 @@ from navier_eval.arrays import ROLES, Integers
 
 Axes: TypeAlias = tuple[str, ...]
 Positions: TypeAlias = Mapping[str, Integers]
+CELL = (*ROLES, "region")  # the finest grain
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    sizes: Mapping[str, int]  # of each role, and of `variable`
+    sizes: Mapping[str, int]  # of each role, of `variable`, and of `region`, whose last entry is everywhere
     variables: Integers  # each channel's
 
     def count(self, axes: Axes) -> int:
@@ -38,4 +39,4 @@ class Groups:
 
 def paired_axes(axes: Axes) -> frozenset[int]:
     """The paired axes that must be kept to tell these groups apart."""
-    return frozenset(ROLES.index("channel" if axis == "variable" else axis) for axis in axes)
+    return frozenset(ROLES.index("channel" if axis == "variable" else axis) for axis in axes if axis != "region")

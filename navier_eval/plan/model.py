@@ -18,6 +18,7 @@ from navier_eval.pairing.model import Quantity
 from navier_eval.pairing.operand import Operand
 from navier_eval.plan.blocks import Blocks
 from navier_eval.plan.groups import Axes, Groups
+from navier_eval.plan.regions import Region
 
 
 class Key(NamedTuple):
@@ -90,6 +91,7 @@ class Step:
 
     reduction: Reduction
     keep: frozenset[int]  # the axes that a block's rows run over
+    by_region: bool
     stored: tuple[Axes, ...]  # groupings whose moments are kept
     finished: tuple[tuple[Scorer, Level], ...]  # those with too many groups: only the averages are kept
 
@@ -116,10 +118,12 @@ class Plan:
     target: Quantity
     mask: Operand | None
     matched: NDArray[Any] | None
+    regions: tuple[Region, ...]
     signature: Reduction  # the one whose moments by channel sign the target
     scorers: tuple[Scorer, ...]
     passes: tuple[Pass, ...]
     bytes_per_worker: int
+    bytes: int  # of both sides, decoded
 
     @cached_property
     def _first_units(self) -> list[int]:

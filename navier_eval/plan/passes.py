@@ -39,7 +39,7 @@ class Planner:
         self._sides = [storage(side.values, pairing.shape) for side in (pairing.prediction, pairing.target)]
         self._read_bytes = 2 * sum(side.item_size for side in self._sides)  # as read, and as rearranged
         self._most = min(MOST_BLOCK_VALUES, budget.memory // (2 * self._read_bytes))
-        self.bytes_per_worker = 0
+        self.bytes, self.bytes_per_worker = math.prod(pairing.shape) * self._read_bytes // 2, 0
 
     def passes(self, signature: Reduction) -> tuple[Pass, ...]:
         reductions = dict.fromkeys([signature, *(scorer.reduction for scorer in self._scorers)])
@@ -74,6 +74,7 @@ class Planner:
         keep = {each: paired_axes(tuple(axis for _, level in levels[each] for axis in level.groups)) for each in levels}
         kept = frozenset().union(*keep.values())
         values_per_row = math.prod(size for axis, size in enumerate(shape) if axis not in kept)
+        values_per_row = max(1, values_per_row // self._groups.sizes["region"])
         largest_chunk = min(
             max(math.prod(side.chunks) for side in self._sides), self._budget.memory // self._read_bytes
         )
@@ -100,7 +101,8 @@ class Planner:
             stored = dict.fromkeys(
                 level.groups for scorer, level in levels[reduction] if (scorer, level) not in finished
             )
-            steps.append(Step(reduction, keep[reduction], tuple(stored), tuple(finished)))
+            by_region = any("region" in level.rows for _, level in levels[reduction])
+            steps.append(Step(reduction, keep[reduction], by_region, tuple(stored), tuple(finished)))
         in_unit = min(UNIT_BLOCKS * self._budget.block_values // math.prod(blocks.shape), len(blocks) // FEWEST_UNITS)
         return Pass(blocks, self._channels(reductions), tuple(steps), max(1, in_unit, blocks.sharing))
 

@@ -78,10 +78,12 @@ def test_every_metric(tmp_path_factory, data):
         w = np.broadcast_to(cosines if name.startswith("latitude") else 1.0 if weights is None else weights, shape)
         with np.errstate(all="ignore"):
             expected = reference.rows(name, p, t, scored, w, by, per)
+        expected = dict(sorted(expected.items(), key=lambda item: (len(item[0]), item[0])))
         rows = [row for row in report.results if row.metric == name]
         assert [tuple(row.at.items()) for row in rows] == list(expected)
         for row, (value, count) in zip(rows, expected.values(), strict=True):
-            assert (row.value, row.count) == (pytest.approx(value, rel=1e-12, abs=1e-13), count), (name, row.at)
+            wanted = None if value is None else pytest.approx(value, rel=1e-12, abs=1e-13)
+            assert (row.value, row.count) == (wanted, count), (name, row.at)
     assert report.failed == (not np.isfinite(p[scored]).all())
     for channel, signed in enumerate(report.inputs.signature):
         own = t[:, :, channel][scored[:, :, channel]]

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from navier_eval.kernels.backend import NEUTRAL
 from navier_eval.kernels.cpu import TILE, TILE_STRIDE
 from navier_eval.kernels.loops.merge import absorb, centre
 from navier_eval.kernels.loops.tools import OPTIONS, Pointer, accumulated, load, loop, part, shifted, store
 from navier_eval.kernels.terms import TERMS, is_scored, terms, where
 from navier_eval.metrics.moments import COLUMNS, P_ORIGIN, T_ORIGIN
 
-OPERANDS = len(NEUTRAL)
 P, T, WEIGHT, MASK, CENTRE, P_SCALE = range(6)
 NOTHING = (*[0.0] * TERMS, 0)
 
@@ -22,12 +20,13 @@ for function in (where, is_scored, terms):
     register_jitable(**OPTIONS, forceinline=True, fastmath={"contract"})(function)
 
 
-@loop("void(CPointer(i8), CPointer(i8), CPointer(i8), CPointer(i8), i8, i8, i8, i8, CPointer(f8), CPointer(f8))")
+@loop("void(CPointer(i8), CPointer(i8), CPointer(i8), CPointer(i8), i8, i8, i8, i8, i8, CPointer(f8), CPointer(f8))")
 def reduce(
     sizes: Pointer,
     strides: Pointer,
     addresses: Pointer,
     widths: Pointer,
+    operands: int,
     rank: int,
     groups: int,
     points: int,
@@ -35,14 +34,14 @@ def reduce(
     tiles: Pointer,
     table: Pointer,
 ) -> None:
-    row, tiles_in_group = shifted(tiles, OPERANDS * TILE_STRIDE), (points + TILE - 1) // TILE
+    row, tiles_in_group = shifted(tiles, operands * TILE_STRIDE), (points + TILE - 1) // TILE
     for turn in range(groups * tiles_in_group):
         if interleaved:
             tile, group = turn // groups, turn % groups
         else:
             group, tile = turn // tiles_in_group, turn % tiles_in_group
         first, length = group * points + tile * TILE, min(TILE, points - tile * TILE)
-        for operand in range(OPERANDS):
+        for operand in range(operands):  # not a constant, or the compiler spends seconds unrolling this
             if widths[operand]:
                 own, out = shifted(strides, operand * rank), shifted(tiles, operand * TILE_STRIDE)
                 _gather(sizes, own, rank - 1, addresses[operand], widths[operand], first, length, out)

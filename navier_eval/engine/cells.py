@@ -1,0 +1,48 @@
+"""Reduce operands to rows that are numbered by the cell, a field in a region, at which each starts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from navier_eval.arrays import SPACE, Box, Floats
+from navier_eval.engine.regions import RegionReducer
+from navier_eval.engine.state import Table
+from navier_eval.errors import InputError
+from navier_eval.kernels.backend import Backend, Operands
+from navier_eval.metrics.moments import T_ANOMALY, WEIGHT
+from navier_eval.metrics.views import Sums
+from navier_eval.plan.groups import CELL
+from navier_eval.plan.model import Plan, Step
+
+
+class Cells:
+    def __init__(self, plan: Plan, backend: Backend) -> None:
+        self._backend, self._by_region = backend, RegionReducer(plan.regions, backend)
+        self._sizes = [plan.groups.sizes[axis] for axis in CELL]
+
+    def reduce(self, step: Step, values: Operands | Sums, box: Box) -> Table:
+        if isinstance(values, Sums):
+            sums = self._backend.fetch(values.table)
+            return self._numbered(sums.reshape(-1, sums.shape[-1]), sums.shape[:SPACE], box, by_region=False)
+        if step.by_region:
+            rows = self._by_region.moments(values, step.keep, box)
+        else:
+            rows = self._backend.moments(values, step.keep)
+        for name, column in (("weights are", WEIGHT), ("climatology is", T_ANOMALY)):
+            if np.isnan(rows[:, column]).any():
+                raise InputError(
+                    f"the {name} missing where the target has data. Complete that file, or `mask` those points."
+                )
+        fields = [size if axis in step.keep else 1 for axis, size in enumerate(values.p.shape[:SPACE])]
+        return self._numbered(rows, fields, box, by_region=step.by_region)
+
+    def _numbered(self, rows: Floats, fields: Sequence[int], box: Box, *, by_region: bool) -> Table:
+        regions = self._sizes[-1]  # the last of them is everywhere
+        shape = [*fields, regions if by_region else 1]
+        corner = np.ravel_multi_index([*(part.start for part in box[:SPACE]), regions - shape[-1]], self._sizes)
+        if math.prod(shape) == 1:
+            return Table(np.array([corner]), rows)
+        return Table(corner + np.ravel_multi_index(tuple(np.indices(shape, sparse=True)), self._sizes).ravel(), rows)

@@ -1,0 +1,73 @@
+"""Apply views to a block, in cache-sized pieces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from navier_eval.arrays import MEMBER, Box, Values, cut, namespace, picked, pieces
+from navier_eval.kernels.backend import Operands
+from navier_eval.metrics.views import Pair, Sums
+from navier_eval.plan.blocks import grown
+from navier_eval.plan.model import Pass, Step
+from navier_eval.plan.passes import axes_of
+
+Viewed: TypeAlias = tuple[Step, str, Operands | Sums, Box]  # with the output's name, and where the piece lies
+
+
+def viewed(steps: Sequence[tuple[Step, Operands]], its_pass: Pass, box: Box, piece_values: int) -> Iterator[Viewed]:
+    """Views that need the same of a block work on the same pieces, and so share their transforms."""
+    alike: dict[object, list[tuple[Step, Operands]]] = {}
+    for step, operands in steps:
+        reduction = step.reduction
+        alike.setdefault((reduction.whole, reduction.averages_members, reduction.channels), []).append((step, operands))
+    for together in alike.values():
+        yield from _on_pieces(together, its_pass, box, piece_values)
+
+
+def _on_pieces(steps: list[tuple[Step, Operands]], its_pass: Pass, box: Box, piece_values: int) -> Iterator[Viewed]:
+    first = steps[0][0].reduction
+    if first.channels:
+        places = [its_pass.channels.index(at) if its_pass.channels else at for at in first.channels]
+        steps = [(step, operands.each(picked, places)) for step, operands in steps]
+    shape, whole = steps[0][1].p.shape, axes_of(first.whole, len(box))
+    least = [size if axis in whole else 1 for axis, size in enumerate(shape)]
+    for piece in pieces(shape, grown(least, shape, its_pass.blocks.fastest_first, piece_values)):
+        place = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(box, piece, strict=True))
+        pair = None
+        for step, operands in steps:
+            own = operands.each(cut, piece)
+            pair = replace(pair, weights=own.weight) if pair else physical(own, place)
+            assert step.reduction.view
+            result = step.reduction.view(pair)
+            for output, each in (result if isinstance(result, dict) else {"": result}).items():
+                if isinstance(each, Pair):
+                    yield step, output, Operands(each.p, each.t, each.weights, None, own.centre), place
+                else:
+                    yield step, output, each, place
+
+
+def physical(operands: Operands, box: Box) -> Pair:
+    """What the kernel does as it loads, done with arrays."""
+    xp = namespace(operands.p)
+
+    def scaled(values: Values, scale: Values, offset: Values) -> Values:
+        values = xp.broadcast_to(values, operands.p.shape).astype(np.float64, order="C")
+        if scale is not None:
+            values *= scale
+        if offset is not None:
+            values += offset
+        return values
+
+    p = scaled(operands.p, operands.p_scale, operands.p_offset)
+    t = scaled(operands.t, operands.t_scale, operands.t_offset)
+    unscored = xp.isinf(t) if operands.mask is None else xp.isinf(t) | (operands.mask == 0)
+    xp.copyto(t, xp.nan, where=unscored)
+    return Pair(p, t, operands.weight, box)
+
+
+def averaged_over_members(operands: Operands) -> Operands:
+    return operands.each(lambda x: x if x.shape[MEMBER] == 1 else x.mean(MEMBER, dtype=np.float64, keepdims=True))
