@@ -38,6 +38,13 @@ def run(
     mask: inputs.MaskFile = None,
     climatology: inputs.Climatology = None,
     plugin: inputs.Plugins = None,
+    intervals: Annotated[
+        bool, typer.Option("--intervals", help="Give 95% intervals, and keep what `compare` needs.")
+    ] = False,
+    reference: Annotated[
+        list[str] | None, typer.Option(help="Give skill against persistence or climatology.", metavar="NAME")
+    ] = None,
+    worst: Annotated[int | None, typer.Option(help="List the worst samples.", metavar="N")] = None,
     baseline: Annotated[
         Path | None, typer.Option(help="Exit 1 if the result is worse than this JSON report.", metavar="REPORT")
     ] = None,
@@ -63,6 +70,9 @@ def run(
         by=inputs.names(by),
         mask=mask,
         climatology=climatology,
+        intervals=intervals or None,
+        references=inputs.names(reference),
+        worst=worst,
     )
     conclusion = Conclusion(output or [], baseline, loaded.config.rules, tolerance)
     evaluation = Evaluation(loaded, plugin or [], Resources(device.value, workers))

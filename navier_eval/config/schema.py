@@ -235,6 +235,7 @@ class Rule(Section):
 
 
 ByName: TypeAlias = Literal["variable", "channel", "sample", "step", "member", "region"]
+ReferenceName: TypeAlias = Literal["persistence", "climatology"]
 MetricEntry: TypeAlias = str | dict[str, dict[str, Any] | None]
 
 
@@ -274,4 +275,12 @@ class Config(Section):
     """The report has rows for every prefix of this list."""
     pool_channels: bool = False
     """Give rows across channels even where their units differ."""
+    intervals: bool = False
+    """Give 95% intervals, and keep what `compare` needs to tell a difference from noise."""
+    references: Annotated[
+        tuple[ReferenceName, ...], BeforeValidator(_as_list, json_schema_input_type=ReferenceName | list[ReferenceName])
+    ] = ()
+    """Forecasts that need no model, to score alongside and give skill against."""
+    worst: int = Field(0, ge=0, le=1000)
+    """List this many of the worst samples."""
     rules: tuple[Rule, ...] = ()
