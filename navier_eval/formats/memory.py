@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ def open_memory(data: Any, name: str) -> Dataset:
     if _is(data, "xarray", "Dataset"):
         return Dataset(name, "xarray", _xarray_variables(data.data_vars, name), data.attrs)
     if _is(data, "xarray", "DataArray"):
-        own = "data" if data.name is None or data.name in data.coords else data.name
+        unnamed = data.name in (None, *data.coords) or (data.chunks and data.name == data.data.name)  # dask's own key
+        own = "data" if unnamed else data.name
         return Dataset(name, "xarray", _xarray_variables({own: data}, name))
     if not isinstance(data, Mapping):
         return Dataset(name, "memory", {"data": Held(data, label=name)})
@@ -89,13 +91,21 @@ class _Converted(Array):
 
     def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
         stored = _part(self.values, (*box, ...))
-        xp = namespace(stored)
-        if out is None or xp is not np:
-            out = xp.empty(extent(box), self.dtype)
+        if namespace(stored) is not np:
+            return self._decoded_on_device(stored)
+        out = np.empty(extent(box), self.dtype) if out is None else out
         self.recipe.apply(stored.data if np.ma.isMaskedArray(stored) else stored, out)
         if np.ma.is_masked(stored):
             conventions.blank(out, stored.mask)
-        return out if xp is np or self.resident else xp.asnumpy(out)
+        return out
+
+    def _decoded_on_device(self, stored: Values) -> Values:
+        cupy = namespace(stored)
+        with cupy.cuda.Device(stored.device.id):
+            out = cupy.empty(stored.shape, self.dtype)
+            self.recipe.apply(stored, out)
+            cupy.cuda.get_current_stream().synchronize()  # PyTorch reuses the memory of `stored` once we let go of it
+            return out if self.resident else out.get()
 
 
 def _is(value: Any, module: str, kind: str) -> bool:
@@ -108,7 +118,7 @@ def _adopted(values: Any, label: str) -> Any:
     if _is(values, "torch", "Tensor"):
         tensor = values.detach()
         tensor = (tensor.to_dense() if tensor.is_sparse else tensor).resolve_conj().resolve_neg()
-        tensor = tensor if tensor.is_cuda else tensor.cpu()
+        tensor = tensor if tensor.is_cuda and find_spec("cupy") else tensor.cpu()
         exotic = tensor.is_floating_point() and tensor.element_size() < 4 and str(tensor.dtype) != "torch.float16"
         return tensor if exotic else _from_torch(tensor)
     if np.ma.isMaskedArray(values):
@@ -118,11 +128,14 @@ def _adopted(values: Any, label: str) -> Any:
             raise InputError(f"{label} is a dask array of unknown shape. Call compute_chunk_sizes() on it first.")
         return values
     if _is(values, "xarray", "Variable"):
-        return _adopted(values.data, label) if values._in_memory or values.chunks is not None else values
+        in_a_file = not values._in_memory and type(values._data).__module__.startswith("xarray.")
+        return values if in_a_file else _adopted(values.data, label)
     if _is(values, "h5py", "Dataset") or _is(values, "zarr", "Array"):
         return values
     if hasattr(values, "__cuda_array_interface__"):
-        return _cupy().asarray(values)
+        array = values if _on_device(values) else _cupy().asarray(values)  # asarray would copy from another GPU
+        array.device.synchronize()  # whichever stream makes the values has to be done
+        return array
     try:
         array = np.asarray(values)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -138,7 +151,7 @@ def _from_torch(tensor: Any) -> Values:
     cupy = _cupy()
     with cupy.cuda.Device(tensor.device.index):
         # Other threads read the values on streams of their own, so the work that makes them has to be done.
-        sys.modules["torch"].cuda.current_stream(tensor.device).synchronize()
+        sys.modules["torch"].cuda.synchronize(tensor.device)
         return cupy.from_dlpack(tensor)
 
 
@@ -147,7 +160,8 @@ def _cupy() -> Any:
         import cupy
     except ImportError:
         raise InputError(
-            "Arrays on a GPU are scored with CuPy. Install navier-eval[cuda12] or [cuda13], or move them to the CPU."
+            "Arrays on a GPU are scored with CuPy. Move them to the CPU, or in a clone of navier-eval run "
+            '`pip install ".[cuda13]"` (".[cuda12]" for CUDA 12).'
         ) from None
     return cupy
 

@@ -124,7 +124,7 @@ class Part:
                 return [index.bounds(shape)]
             index = index.table(shape)
         wanted = np.unique(index)
-        breaks = [] if self.array.resident else np.flatnonzero(np.diff(wanted) > chunk) + 1
+        breaks: Any = [] if self.array.resident else np.flatnonzero(np.diff(wanted) > chunk) + 1
         return [slice(int(run[0]), int(run[-1]) + 1) for run in np.split(wanted, breaks)]
 
     def _gather(self, stretches: list[list[slice]], allocate: Allocate) -> Values:
@@ -204,7 +204,8 @@ class Operand:
         pieces = [(part.read(inner, allocate), extent(inner)[CHANNEL]) for part, inner in self._overlaps(box)]
         if len(pieces) == 1:
             return pieces[0][0]
-        xp = namespace(pieces[0][0])
+        xp = next((namespace(values) for values, _ in pieces if namespace(values) is not np), np)
+        pieces = [(xp.asarray(values), n) for values, n in pieces]  # some variables may be on a GPU, and others not
         shape = np.broadcast_shapes(*(_with_channels(values.shape, 1) for values, _ in pieces))
         # Stacked channel first, so that each piece is copied as one stretch of memory.
         filled = [xp.moveaxis(xp.broadcast_to(values, _with_channels(shape, n)), CHANNEL, 0) for values, n in pieces]
