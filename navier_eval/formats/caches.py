@@ -52,10 +52,10 @@ def _arrived(token: bytes) -> Once[Any]:
 
 
 class Recent:
-    """The decoded pieces that were used last, up to a number of bytes."""
+    """The pieces that were used last, up to a total size."""
 
-    def __init__(self, most_bytes: int) -> None:
-        self._most_bytes, self._held = most_bytes, 0
+    def __init__(self, most: int) -> None:
+        self._most, self._held = most, 0
         self._pieces: OrderedDict[Hashable, tuple[Once[Any], int]] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -66,7 +66,7 @@ class Recent:
                 self._held += size
             self._pieces.move_to_end(key)
             # Two stay, so that the sides of a pair do not drive each other out.
-            while self._held > self._most_bytes and len(self._pieces) > 2:
+            while self._held > self._most and len(self._pieces) > 2:
                 self._held -= self._pieces.popitem(last=False)[1][1]
             piece: Once[T] = self._pieces[key][0]
         return piece.get(build)

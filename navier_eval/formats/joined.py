@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from navier_eval.arrays import Box, Values, extent, namespace
+from navier_eval.arrays import Box, Shape, Values, extent, namespace
 from navier_eval.formats.model import Array, Decoding, Variable
 from navier_eval.formats.raw import with_part
 
@@ -65,13 +65,18 @@ class _Joined(Array):
         self.starts = [0, *accumulate(array.shape[axis] for array in self.arrays)]
         self.shape = (*arrays[0].shape[:axis], self.starts[-1], *arrays[0].shape[axis + 1 :])
         self.dtype = np.result_type(*{array.dtype for array in arrays})
-        # One grid has to serve for all. Its lines include every member's, so that `absent` stays exact.
-        cuts = [
-            [chunk for array in self.arrays if (chunk := array.chunks[each]) < array.shape[each]]
-            for each in range(len(self.shape))
+        self.chunks = tuple(map(max, zip(*(array.chunks for array in self.arrays), strict=True)))
+        if (common := self._common_grid()) != self.chunks and any(each.absent() is not None for each in self.arrays):
+            self.chunks = common
+
+    def _common_grid(self) -> Shape:
+        """The coarsest grid whose lines include every member's, which `absent` needs to stay exact."""
+        lines = [
+            [array.chunks[axis] for array in self.arrays if array.chunks[axis] < array.shape[axis]]
+            for axis in range(len(self.shape))
         ]
-        cuts[axis] += self.starts[1:-1]
-        self.chunks = tuple(math.gcd(*lines) or max(size, 1) for lines, size in zip(cuts, self.shape, strict=True))
+        lines[self.axis] += self.starts[1:-1]
+        return tuple(math.gcd(*each) or chunk for each, chunk in zip(lines, self.chunks, strict=True))
 
     def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
         out = np.empty(extent(box), self.dtype) if out is None else out

@@ -13,12 +13,14 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
-from navier_eval.formats.caches import Once, recent
+from navier_eval.formats.caches import Recent, recent
 
 Fill: TypeAlias = Callable[[memoryview, int], None]  # fills a buffer with the bytes from an offset on
 
-HELD_BYTES = 32 << 20  # a deflated stream up to this size is inflated into memory, a larger one into a temporary file
+HELD_BYTES = 4 << 20  # a deflated stream up to this size is inflated into memory, a larger one into a temporary file
 PIECE_BYTES = 1 << 20
+
+_spills = Recent(200)  # each counts as 1, for its file handle
 
 
 class Stream(Protocol):
@@ -56,6 +58,16 @@ class File:
             os.close(descriptor)
 
 
+class _Spill:
+    """A temporary file with no name, which lasts as long as this object."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        with tempfile.TemporaryFile() as file:
+            file.writelines(pieces)
+            self.descriptor = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self.descriptor)
+
+
 @dataclass(frozen=True)
 class Deflated:
     """One deflate stream, which cannot be entered in the middle, and so is inflated and checked as a whole."""
@@ -65,7 +77,7 @@ class Deflated:
     stored_size: int
     size: int
     crc: int | None = None  # a zip member has one; otherwise the stream is zlib's, with a checksum of its own
-    _spilled: Once[int] = field(default_factory=Once, compare=False)
+    _token: bytes = field(default_factory=lambda: os.urandom(16))
 
     def head(self, size: int, offset: int = 0) -> bytes:
         """A header's bytes, or fewer if the stream ends. One at the start does not need the rest inflated."""
@@ -81,21 +93,15 @@ class Deflated:
     @contextmanager
     def open(self) -> Iterator[Fill]:
         if self.size > HELD_BYTES:
-            yield partial(fill_from, self._spilled.get(self._spill))
+            spill = _spills.get(self._token, 1, lambda: _Spill(self._pieces()))
+            yield partial(fill_from, spill.descriptor)
             return
-        content = memoryview(recent.get(self._spilled.token, self.size, lambda: b"".join(self._pieces())))
+        content = memoryview(recent.get(self._token, self.size, lambda: b"".join(self._pieces())))
 
         def fill(buffer: memoryview, offset: int) -> None:
             buffer[:] = content[offset : offset + len(buffer)]
 
         yield fill
-
-    def _spill(self) -> int:
-        with tempfile.TemporaryFile() as file:
-            file.writelines(self._pieces())
-            descriptor = os.dup(file.fileno())
-        weakref.finalize(self._spilled, os.close, descriptor)
-        return descriptor
 
     def _pieces(self, most: int = PIECE_BYTES) -> Iterator[bytes]:
         inflater, crc, size, left = zlib.decompressobj(15 if self.crc is None else -15), 0, 0, self.stored_size

@@ -27,7 +27,7 @@ OFFSET, SIZE, SKIPPED = range(3)
 FEW_CHUNKS = 16  # listing this many is quicker than opening the file again to do so
 
 
-class IndexedChunks(Chunked):
+class DirectChunks(Chunked):
     def __init__(
         self, label: str, address: Address, dataset: Any, dtype: np.dtype[Any], chunks: Shape, filters: tuple[int, ...]
     ) -> None:
@@ -63,8 +63,6 @@ class IndexedChunks(Chunked):
         index[tuple((table[:, 3:] // self.chunks).T)] = table[:, :3]
         return index
 
-
-class DirectChunks(IndexedChunks):
     def check(self) -> None:
         if self.filters or self.chunk_bytes <= self.batch_bytes:
             super().check()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import product
+from operator import sub
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,7 @@ from numpy.typing import NDArray
 from navier_eval.arrays import Box, Shape, whole
 from navier_eval.errors import InputError
 from navier_eval.formats.caches import Once
-from navier_eval.formats.chunked import Cells, cells_of
-from navier_eval.formats.hdf5.chunks import SIZE, IndexedChunks
+from navier_eval.formats.chunked import Cells, Chunked, cells_of
 from navier_eval.formats.hdf5.handles import Address, opened
 from navier_eval.formats.raw import Holes, Raw, smallest_read
 
@@ -52,23 +52,48 @@ class ThroughLibrary(Raw):
         return None
 
 
-class FilteredChunks(IndexedChunks):
+class LibraryChunks(Chunked):
+    def __init__(
+        self, label: str, address: Address, dataset: Any, dtype: np.dtype[Any], chunks: Shape, filters: tuple[int, ...]
+    ) -> None:
+        super().__init__(label, dataset.shape, dtype, chunks)
+        self.address, self.filters = address, filters
+        self._share: Once[float] = Once()
+
     def check(self) -> None:
         super().check()
         _load_filters(self.label, self.filters)
 
     def decode(self, cells: Cells, rows: NDArray[Any]) -> Sequence[int]:
         _load_filters(self.label, self.filters)
-        absent = self.entries(cells)[..., SIZE].ravel() == 0
+        absent = []
         with self.address.open() as dataset:
+            share = self._share.get(lambda: _share_written(dataset, self.chunks))
             stored, room = dataset.get_space(), h5s.create_simple(self.chunks)
-            for row, cell in zip(rows, product(*cells), strict=True):
-                start = tuple(number * chunk for number, chunk in zip(cell, self.chunks, strict=True))
-                count = tuple(map(min, self.chunks, np.subtract(self.shape, start).tolist()))
+            for number, cell in enumerate(product(*cells)):
+                start = tuple(at * chunk for at, chunk in zip(cell, self.chunks, strict=True))
+                if not share or (share < 1 and not _is_written(dataset, start)):
+                    absent.append(number)
+                    continue
+                count = tuple(map(min, self.chunks, map(sub, self.shape, start)))
                 stored.select_hyperslab(start, count)
                 room.select_hyperslab((0,) * len(count), count)
-                dataset.read(room, stored, row)
-        return list(np.flatnonzero(absent))
+                dataset.read(room, stored, rows[number])
+        return absent
+
+
+def _share_written(dataset: Any, chunks: Shape) -> float:
+    return int(dataset.get_num_chunks()) / max(1, math.prod(map(len, cells_of(whole(dataset.shape), chunks))))
+
+
+def _is_written(dataset: Any, start: Shape) -> bool:
+    try:
+        dataset.read_direct_chunk(start)
+    except (OSError, RuntimeError) as error:
+        if "not allocated" in str(error):
+            return False
+        raise
+    return True
 
 
 class Virtual(ThroughLibrary):
@@ -136,8 +161,7 @@ class Virtual(ThroughLibrary):
             return bool(source.id.get_storage_size())
         properties = source.id.get_create_plist()
         _load_filters(self.label, [properties.get_filter(number)[0] for number in range(properties.get_nfilters())])
-        written = source.id.get_num_chunks()
-        if 0 < written < math.prod(map(len, cells_of(whole(source.shape), source.chunks))):
+        if 0 < (written := _share_written(source.id, source.chunks)) < 1:
             raise InputError(
                 f"{self.label} is a virtual dataset, and its source {name} was only partly written. "
                 "Finish it, or score the source files themselves."

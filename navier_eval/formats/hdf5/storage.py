@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from h5py import h5d, h5t
+from h5py import h5d, h5s, h5t
 
 from navier_eval.formats.hdf5.chunks import DIRECT_FILTERS, DirectChunks
 from navier_eval.formats.hdf5.handles import Address
-from navier_eval.formats.hdf5.library import FilteredChunks, ThroughLibrary, Virtual
+from navier_eval.formats.hdf5.library import LibraryChunks, ThroughLibrary, Virtual
 from navier_eval.formats.plain import Plain
 from navier_eval.formats.raw import Raw, Unwritten
 from navier_eval.formats.streams import File
@@ -24,8 +24,8 @@ def storage(label: str, address: Address, dataset: Any, dtype: np.dtype[Any], pr
     as_numpy = dtype.kind in "biuf" and dtype.itemsize <= 8 and dataset.get_type() == h5t.py_create(dtype, logical=True)
     if layout == h5d.CHUNKED:
         filters = tuple(properties.get_filter(number)[0] for number in range(properties.get_nfilters()))
-        direct = as_numpy and DIRECT_FILTERS.issuperset(filters)
-        reader = DirectChunks if direct else FilteredChunks
+        direct = as_numpy and DIRECT_FILTERS.issuperset(filters) and _lists_chunks_truly(dataset)
+        reader = DirectChunks if direct else LibraryChunks
         return reader(label, address, dataset, dtype, properties.get_chunk(), filters)
     if layout == h5d.CONTIGUOUS and not properties.get_external_count():
         if not dataset.get_storage_size():
@@ -33,3 +33,9 @@ def storage(label: str, address: Address, dataset: Any, dtype: np.dtype[Any], pr
         if as_numpy:
             return Plain(File(address.path), dataset.get_offset(), shape, dtype)
     return ThroughLibrary(address, shape, dtype)
+
+
+def _lists_chunks_truly(dataset: Any) -> bool:
+    """With its newer chunk index, HDF5 lists wrong positions where the one unlimited axis is not the first."""
+    limits = dataset.get_space().get_simple_extent_dims(True)
+    return bool(limits[0] == h5s.UNLIMITED or limits.count(h5s.UNLIMITED) != 1)
