@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from navier_eval.errors import InputError, suggestion
 from navier_eval.metrics import paddlescience, plain, update_ratio
 from navier_eval.metrics.declaration import Declaration
+from navier_eval.metrics.trial import try_out
 
 FAMILIES = (plain, paddlescience, update_ratio)
 ENTRY_POINTS = "navier_eval.metrics"
@@ -73,6 +74,7 @@ class Catalogue:
         if isinstance(value, Declaration):
             if self._metrics.setdefault(key(value.name), value) is not value:
                 raise InputError(f"a plugin declares {value.name!r}, but that name is taken. Give it another.")
+            try_out(value)
         elif isinstance(value, list | tuple) and all(isinstance(each, Declaration) for each in value):
             for each in value:
                 self._add(name, each)

@@ -82,7 +82,7 @@ class Planner:
             shape,
             self._sides,
             whole,
-            aim=min(self._budget.block_values, values_per_row * BLOCK_ROWS),
+            aim=min(self._budget.block_values, self._most, values_per_row * BLOCK_ROWS),
             most=min(max(self._most, largest_chunk), values_per_row * MOST_BLOCK_ROWS),
         )
         self._check_memory(reductions, shape, math.prod(blocks.shape))
