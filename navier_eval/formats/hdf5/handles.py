@@ -10,6 +10,8 @@ from typing import Any
 
 from h5py import h5d, h5f, h5i, h5p
 
+from navier_eval.errors import InputError
+
 # Locks fail on read-only and some network mounts, and while a writer holds the file.
 _UNLOCKED = h5p.create(h5p.FILE_ACCESS)
 _UNLOCKED.set_file_locking(False, False)
@@ -20,6 +22,10 @@ def opened(path: str) -> Iterator[Any]:
     try:
         file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _UNLOCKED)
     except OSError as error:
+        if "open for write" in str(error):
+            raise InputError(
+                f"{path}: marked as open for writing. Wait for its writer, or if that died, run: h5clear -s {path}"
+            ) from None
         if "locking" not in str(error):
             raise
         # This process has it open already, and HDF5 wants the same settings each time.
