@@ -77,11 +77,12 @@ def _paired_stems(
     prediction: Source, target: Source, mine: Stems, theirs: Stems, by_position: bool, log: list[str]
 ) -> Stems:
     fields, others = prediction.fields, target.fields
-    if len(fields) == len(others) == 1 and fields[0].name != others[0].name and not mine.keys() & theirs.keys():
-        if how := differ(fields[0], others[0]):
+    if len(fields) == len(others) == 1 and not mine.keys() & theirs.keys():
+        name = fields[0].name
+        if name != others[0].name and (how := differ(fields[0], others[0])):
             raise InputError(
-                f"{prediction.where}: {fields[0].name} is not the quantity that {others[0].name} is in {target}: {how}. "
-                f"If they are the same, say so on the target with `variables: {{{fields[0].name}: {others[0].origin}}}`."
+                f"{prediction.where}: {name} is not the quantity that {others[0].name} is in {target}: {how}. "
+                f"If they are the same, say so on the target with `variables: {{{name}: {others[0].origin}}}`."
             )
     first, other = prediction.channels[0], target.channels[0]
     nameless = (len(fields) == 1 and first.anonymous) or (len(others) == 1 and other.anonymous)
@@ -97,7 +98,7 @@ def _paired_stems(
         for source in (prediction, target):
             if len(source.fields) > 1 and not source.ordered:
                 raise InputError(
-                    f"{source.where}: its variables ({listing(by_stem(source.channels))}) are in no order of their own, "
+                    f"{source.where}: its variables ({listing(by_stem(source.channels))}) have no order of their own, "
                     "and the other side's channels have no names. List them in order with `variables`, or name the "
                     "other side's with `channels`."
                 )

@@ -14,11 +14,13 @@ from navier_eval.arrays import CHANNEL, SPACE, Floats
 from navier_eval.errors import InputError, listing, suggestion
 from navier_eval.pairing import slots
 from navier_eval.pairing.channels import at_level, by_stem, differ
-from navier_eval.pairing.operand import Index, Line
-from navier_eval.pairing.placing import Leeway, Placement, place, refusal
+from navier_eval.pairing.operand import Index, tabled, through
+from navier_eval.pairing.placement import Leeway, Placement, refusal
+from navier_eval.pairing.placing import place
 from navier_eval.pairing.sides import Placed
 from navier_eval.sources import Axis, Channel, Source
 from navier_eval.sources.labels import Labels
+from navier_eval.sources.roles import CYCLES
 
 _SUFFIXES = {"mean": ("_mean",), "std": ("_std", "_stdev", "_stddev"), "variance": ("_variance", "_var")}
 
@@ -39,9 +41,7 @@ class Context:
         axis = target.channels[0].field.axis("sample")
         if axis and axis.labels and axis.kind == "date" and not target.channels[0].field.axis("step"):
             index = target.placements[0].index["sample"]
-            return axis.labels.holding(
-                axis.labels.values[index.table(frame.shape) if isinstance(index, Line) else index]
-            )
+            return axis.labels.holding(axis.labels.values[tabled(index, frame.shape)])
         dated = any(each.axis.kind == "date" for each in frame.dimensions.values())
         return frame.valid_times() if dated else None
 
@@ -49,7 +49,7 @@ class Context:
 def from_list(values: Sequence[float], context: Context, what: str) -> Floats:
     for side in context.sides:
         if lookup := slots.channel_slot(side).lengths.get(len(values)):
-            return np.array([values[lookup(n)] for n in range(len(side.channels))], float)  # type: ignore[index]
+            return np.take(np.array(values, np.float64), np.array([lookup(n) for n in range(len(side.channels))]))
     if len(values) == 1:
         return np.array(values, float)
     source = context.sides[0].source
@@ -170,7 +170,8 @@ class Fitter:
         if first.level is None:
             # One number may serve every level, but one map of a quantity is not the map at another level.
             several = sum(each.stem == stated.stem for side in self.context.named_by[:1] for each in side.channels) > 1
-            maps = first.field.named and any(each.role == "space" and each.size > 1 for each in first.field.axes)
+            space = [each for each in first.field.axes if each.role == "space" and each.key not in CYCLES]
+            maps = first.field.named and any(each.size > 1 for each in space)
             return None if several and maps and self.kind == "mean" and first.stem != stated.label else first
         return at_level(stated, levels, alone=True)
 
@@ -192,26 +193,23 @@ class Fitter:
     def _follow(self, number: int, axis: Axis) -> Index | None:
         for side in self.context.sides:
             own = side.channels[number].field.axis(axis.key)
-            if own and own.role == axis.role:
-                if lookup := slots.slot(side, number, own).lengths.get(axis.size):
-                    index = lookup(number)
-                    assert not isinstance(index, int)
-                    return index
+            if own and (lookup := slots.slot(side, number, own).lengths.get(axis.size)):
+                index = lookup(number)
+                assert not isinstance(index, int)
+                return index
         return None
 
     def _by_rules(self, number: int, channel: Channel) -> list[Index | int]:
         """The rules for an array with no axis names, against each side in turn."""
         variable, ways = channel.field, []
         axes = [axis for axis in variable.stored_axes if axis.key not in channel.at]
-        shape = tuple([axis.stored for axis in axes])
+        shape = tuple([axis.size for axis in axes])
         for side in self.context.sides:
             key = shape, side, side.placements[number]
             if key not in self._assigned:
                 self._assigned[key] = self._assign(shape, side, number, channel)
             if (way := self._assigned[key]) is not None:
-                ways.append(
-                    [slot.lengths[size](number) if slot else 0 for slot, size in zip(way, shape, strict=True)]
-                )
+                ways.append([slot.lengths[size](number) if slot else 0 for slot, size in zip(way, shape, strict=True)])
                 names = way
         if not ways:
             data = self.context.sides[0].channels[number].field
@@ -224,7 +222,10 @@ class Fitter:
                 "it has no labels, and the prediction and the target are stored in different orders",
                 f"Give it labels, or say that it is in the prediction's order with `dims: {_dims(names)}`",
             )
-        found = iter(ways[0])
+        found = (
+            int(axis.kept[index]) if isinstance(index, int) else through(axis.kept, index, self.frame.shape)
+            for axis, index in zip(axes, ways[0], strict=True)
+        )
         return [channel.at[axis.key] if axis.key in channel.at else next(found) for axis in variable.stored_axes]
 
     def _assign(self, shape: tuple[int, ...], side: Placed, number: int, channel: Channel) -> Any:

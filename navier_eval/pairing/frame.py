@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from navier_eval.arrays import CHANNEL, ROLES, SAMPLE, SPACE, STEP
-from navier_eval.config.schema import Align, Selection
-from navier_eval.errors import InputError
+from navier_eval.config.schema import Align, Selection, Span
+from navier_eval.errors import InputError, Lacking
 from navier_eval.pairing.operand import Index, along, tabled, through
 from navier_eval.sources import Axis, Field, times
 from navier_eval.sources.labels import Labels, Positions, take
-from navier_eval.sources.roles import key_of
+from navier_eval.sources.roles import TIME, key_of
 from navier_eval.sources.selection import positions
 
 
@@ -52,9 +52,9 @@ class Frame:
             else:
                 continue
             axis = own
-            if partner and partner.labels and not own.labels and partner.size == own.size:
-                if number > STEP or (same_times and align.time_offset is None):
-                    axis = replace(own, labels=partner.labels, verifying=partner.verifying)
+            lends = partner and not own.labels and (number > STEP or (same_times and align.time_offset is None))
+            if lends and partner and partner.labels and partner.size == own.size:
+                axis = replace(own, labels=partner.labels, verifying=partner.verifying)
             dimensions[number] = Dimension(own, axis, range(own.size))
         return cls(field, dimensions, channels, align, where)
 
@@ -68,14 +68,32 @@ class Frame:
     def number_of(self, name: str) -> int | None:
         """The axis that a key of the configuration stands for."""
         named = [number for number, each in self.dimensions.items() if each.own.answers_to(name)]
-        if not named and key_of(name) == "time":
+        if not named and key_of(name) == TIME:
             named = [number for number, each in self.dimensions.items() if number < 2 and each.axis.kind == "date"]
         return named[0] if named else None
 
     def selected(self, number: int, selection: Selection) -> Frame:
         dimension = self.dimensions[number]
-        kept = positions(dimension.axis, selection, self.where)
+        axis, wanted = dimension.axis, (selection.from_, selection.to) if isinstance(selection, Span) else selection
+        if number < SPACE and not dimension.own.labels and all(isinstance(each, int | None) for each in wanted):
+            axis = replace(axis, labels=None)  # the report shows indices here, whatever labels the target has
+        kept = positions(axis, selection, self.where)
         return self.changed({number: dimension.keeping(kept if isinstance(kept, range) else np.sort(kept))})
+
+    def at_start(self, by_valid_time: bool) -> Frame:
+        """With one step: a lead of 0 where the target is looked up by valid time, and otherwise the first."""
+        own, sample, align = self.dimensions[STEP].own, self.axis(SAMPLE), self.align
+        first = Dimension(own, own, range(own.size)).keeping(range(1))
+        if by_valid_time and own.kind != "date":
+            if sample and sample.verifying:
+                raise Lacking(f"{self.where}: persistence needs start times, and {sample.name} holds valid times.")
+            leads = first.axis.labels_or_indices()
+            first.axis = replace(
+                first.axis, labels=leads.holding(0 * leads.values) if own.labels else None, kept=range(1)
+            )
+            if sample and sample.kind == "date":  # the offset belongs to the leads
+                align = align.model_copy(update={"time_offset": None})
+        return Frame(self.field, self.dimensions | {STEP: first}, self.shape[CHANNEL], align, self.where)
 
     def by_position(self, *axes: Axis | None) -> bool:
         return any(axis.answers_to(name) for name in self.align.by_position for axis in axes if axis)
@@ -95,8 +113,18 @@ class Frame:
             for number, each in self.dimensions.items()
             if number >= SPACE and each.axis.labels and each.axis.kind == "number"
         }
-        index = {key: self.index(number) for key, number in self.numbers.items()}
-        return found | {key: self.points_of(self.field, key, index) for key in self.field.points}
+        for key in self.field.points:
+            found[key] = self.points_of(self.field, key, {key: self.index(n) for key, n in self.numbers.items()})
+        return found
+
+    def borrow_points(self, target: Field, index: Mapping[str, Index]) -> None:
+        """Take from the placed target the coordinates that the prediction lacks."""
+        for key in target.points:
+            if key not in self.points:
+                self.points[key] = self.points_of(target, key, index)
+        for axis in target.axes:
+            if axis.key in ("lat", "lon") and axis.key not in self.points and axis.labels and axis.kind == "number":
+                self.points[axis.key] = axis.labels.values[tabled(index[axis.key], self.shape)]
 
     def points_of(self, field: Field, key: str, index: Mapping[str, Index]) -> NDArray[Any]:
         """A field's auxiliary coordinate on the paired axes."""

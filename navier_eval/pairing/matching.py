@@ -13,7 +13,7 @@ from navier_eval.config.schema import Config, Side
 from navier_eval.errors import InputError, listing, suggestion
 from navier_eval.pairing.channels import counterparts
 from navier_eval.pairing.frame import Frame
-from navier_eval.pairing.placing import refusal
+from navier_eval.pairing.placement import refusal
 from navier_eval.pairing.sides import Placed
 from navier_eval.sources import Channel, Field, Source, open_source
 from navier_eval.sources.opening import open_datasets
@@ -46,6 +46,7 @@ def match(config: Config) -> Match:
         pairs, frame = _dropped(pairs, truth, matched, config, log)
         truth = Placed(target, [each for _, each in pairs], frame)
         matched = truth.matched()
+    frame.borrow_points(truth.channels[0].field, truth.placements[0].index)
     found = Match(Placed(prediction, [each for each, _ in pairs], frame), truth, matched, log)
     log += dict.fromkeys(note for side in (found.prediction, truth) for each in side.distinct for note in each.notes)
     _refuse_absent(found, config.prediction, config.target)
@@ -98,7 +99,7 @@ def _leave_out_constants(prediction: Source) -> None:
         own = {axis.key for axis in field.stored_axes if axis.role not in ("channel", "level")}
         timeless = keys & {"sample", "step"} and not own & {"sample", "step"}
         pointless = _breadth(field)[0] == _breadth(field)[1] and _breadth(widest)[0] < _breadth(widest)[1]
-        if field.named and not field.broadcasts and own < keys and (timeless or pointless):
+        if widest.named and not field.broadcasts and own < keys and (timeless or pointless):
             prediction.left_out[field.name] = (
                 f"it does not vary along {listing(sorted(keys - own - {'channel', 'level'}))}"
             )
@@ -164,7 +165,7 @@ def _dropped(
     total = int(np.prod(frame.shape[:SPACE]))
     lacking = f"{total - int(matched.sum()) * (total // matched.size):,} of the prediction's {total:,} fields"
     if not matched.any():
-        fix = "Nothing is left to score. Check the paths and `align.time_offset`, or pair by index with `align: {by_position: [sample]}`"
+        fix = "Check the paths and `align.time_offset`, or pair by index with `align: {by_position: [sample]}`"
         raise refusal(truth.source, channel.field, f"{failed.failure}, and every predicted field is unmatched", fix)
     if config.align.unmatched == "error":
         fix = f"Leave them out with {DROP}, or `select` what the target covers"
@@ -172,7 +173,7 @@ def _dropped(
     log.append(f"Left out {lacking}, which have no target: {failed.failure}.")
     changes = {}
     for number in range(SPACE):
-        present = matched.any(tuple(other for other in range(SPACE) if other != number))
+        present = np.asarray(matched.any(tuple(other for other in range(SPACE) if other != number)))
         if present.all():
             continue
         if number == CHANNEL:
@@ -203,7 +204,7 @@ def _refuse_absent(found: Match, *specs: Side) -> None:
                 axes = [(each.axis, int(place[n])) for n, each in frame.dimensions.items() if alone.shape[n] > 1]
                 at = "".join(f", {axis.name} {axis.labels_or_indices().show(n)}" for axis, n in axes)
                 raise InputError(
-                    f"{side.source.where}: no chunk of the {side.source.name} was stored for {side.channels[number].label}"
-                    f"{at}, so it would read as the fill value. If those are its values, set `absent_chunks: fill` on "
-                    "that side; if a job died, set `absent_chunks: missing`."
+                    f"{side.source.where}: no chunk was stored for {side.channels[number].label}{at}, so it would read "
+                    f"as the fill value. If those are its values, set `absent_chunks: fill` on the {side.source.name}; "
+                    "if a job died, set `absent_chunks: missing`."
                 )

@@ -112,6 +112,9 @@ class Part:
     def read(self, box: Box, allocate: Allocate) -> Values:
         shape = extent(box)
         indices = [within(index, box) for index in self.index]
+        lines = [index for index in indices if isinstance(index, Line)]
+        if self.array.resident == "host" and len(lines) == len(indices):
+            return _strided(self.array.read(whole(self.array.shape)), lines, shape)
         stretches = [self._stretches(axis, index, shape) for axis, index in enumerate(indices)]
         stored = self._gather(stretches, allocate)
         return _arranged(stored, [_packed(*pair, shape) for pair in zip(indices, stretches, strict=True)], shape)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,16 @@ from navier_eval.arrays import CHANNEL, MEMBER, ROLES, SAMPLE, SPACE, STEP, Floa
 from navier_eval.config.schema import Config, Mask, NamedWeights, Side, Statistic
 from navier_eval.errors import InputError, Lacking
 from navier_eval.locations import is_url
-from navier_eval.pairing import provenance, statistics, weights
-from navier_eval.pairing.fitting import Context, from_mapping
-from navier_eval.pairing.frame import Dimension, Frame
+from navier_eval.pairing import provenance, quantities, statistics, weights
+from navier_eval.pairing.fitting import Context
 from navier_eval.pairing.matching import match
 from navier_eval.pairing.model import Fitted, PairedChannel, Pairing, Quantity, SpaceAxis
-from navier_eval.pairing.operand import Mapped, Operand, Part, tabled
+from navier_eval.pairing.operand import Operand
 from navier_eval.pairing.sides import Placed
 from navier_eval.pairing.statistics import KINDS, Loaded
 from navier_eval.sources.labels import Label
-from navier_eval.sources.units import normal_form
+
+Record = dict[str, Any]
 
 
 def pair(config: Config) -> Paired:
@@ -34,50 +33,32 @@ def pair(config: Config) -> Paired:
 class Paired:
     def __init__(self, config: Config) -> None:
         assert config.prediction and config.target
-        self.config, found = config, match(config)
-        self._sides, self._frame, self._log = (found.prediction, found.target), found.prediction.frame, found.log
+        self.config, self._target_keys, found = config, config.target, match(config)
+        self._predicted, self._truth, self._log = found.prediction, found.target, found.log
         self.prediction, self.target = found.prediction.source, found.target.source
-        self._context = Context(self._sides, self._sides, found.matched)
-        self._fitted: dict[Any, tuple[Any, Fitted]] = {}
         self.files: list[str] = []
         self._opened([*self.prediction.files, *self.target.files])
+        self._frame = frame = found.prediction.frame
+        self._fitted: dict[Any, tuple[Any, Fitted]] = {}
         self._labels = [channel.label for channel in found.prediction.channels]
-        self._units = self._scored_units()
-        prediction = self._converted(self._quantity(found.prediction, config.prediction))
-        target, frame = self._quantity(found.target, config.target), self._frame
-        space = (frame.dimensions[number].axis for number in range(SPACE, frame.rank))
+        self._units = quantities.scored_units(found.prediction, found.target)
+        prediction = self._quantity(found.prediction, config.prediction, found.target)
+        variables = (channel.field.name for channel in found.prediction.channels)
         self.pairing = Pairing(
             shape=frame.shape,
             roles=self._roles(),
             named=frame.field.named,
-            channels=tuple(
-                map(PairedChannel, self._labels, (c.field.name for c in found.prediction.channels), self._units)
-            ),
-            space=tuple(
-                SpaceAxis(
-                    axis.key if axis.key in ("lat", "lon") else axis.name,
-                    axis.labels.values if axis.labels and axis.kind == "number" else None,
-                )
-                for axis in space
-            ),
-            prediction=prediction,
-            target=target,
+            channels=tuple(map(PairedChannel, self._labels, variables, self._units)),
+            space=tuple(map(self._space_axis, range(SPACE, frame.rank))),
+            prediction=quantities.converted(prediction, found.prediction, found.target, self._log),
+            target=self._quantity(found.target, config.target, found.target),
             matched=found.matched,
             labels=self._role_labels,
             samples_are_times=(sample := frame.axis(SAMPLE)) is not None and sample.kind == "date",
             latitude=self._degrees("lat"),
             longitude=self._degrees("lon"),
             log=self._log,
-            inputs={
-                source.name: {
-                    "files": source.files,
-                    "format": source.format,
-                    "variables": list(dict.fromkeys(channel.field.origin for channel in side.channels)),
-                    "left_out": source.left_out,
-                }
-                for side in self._sides
-                for source in [side.source]
-            },
+            inputs={"prediction": _input(found.prediction), "target": _input(found.target)},
             files=tuple(self.files),
         )
 
@@ -102,9 +83,9 @@ class Paired:
     def mask(self, spec: Statistic | None = None, name: str = "mask") -> Fitted | None:
         """True where scored: by the configuration's mask, or by another, such as a region's."""
         given = self.config.mask if spec is None else spec
-        return (
-            None if given is None else self._once(("mask", _identity(given)), given, partial(self._mask, given, name))
-        )
+        if given is None:
+            return None
+        return self._once(("mask", _identity(given)), given, partial(self._mask, given, name))
 
     def variance(self) -> Fitted | None:
         """The official variance of each channel, NaN where it has none."""
@@ -113,41 +94,28 @@ class Paired:
         return self._shipped_variance
 
     def examples(self, count: int = 3) -> list[dict[str, Label]]:
-        """A few predicted times, each with the time of its target."""
-        frame, truth = self._frame, self._sides[1]
-        grid, found = frame.shape[:2], []
-        for flat in np.unique(np.linspace(0, grid[0] * grid[1] - 1, count).astype(int)):
-            at = (*np.unravel_index(flat, grid), *(0,) * (frame.rank - 2))
-            example = {
-                ROLES[n]: axis.labels_or_indices().show(at[n]) for n in (SAMPLE, STEP) if (axis := frame.axis(n))
-            }
-            placement = truth.placements[0]
-            if placement.matched is None or np.broadcast_to(placement.matched, frame.shape)[at]:
-                for axis in truth.channels[0].field.axes:
-                    if axis.role in ("sample", "step"):
-                        position = np.broadcast_to(tabled(placement.index[axis.key], frame.shape), frame.shape)[at]
-                        example[f"target {axis.name}"] = axis.labels_or_indices().show(position)
-            found += [example] if example else []
-        return found
+        """A few predicted samples and steps, each with its target's where it has one."""
+        frame, found = self._frame, []
+        for flat in np.unique(np.linspace(0, frame.shape[SAMPLE] * frame.shape[STEP] - 1, count).astype(int)).tolist():
+            at = divmod(flat, frame.shape[STEP])
+            own = {ROLES[n]: axis.labels_or_indices().show(at[n]) for n in (SAMPLE, STEP) if (axis := frame.axis(n))}
+            found.append(own | {f"target {name}": label for name, label in self._truth.times_at(*at).items()})
+        return [example for example in found if example]
 
     def persistence(self) -> tuple[Quantity, NDArray[np.bool_] | None]:
-        """The target at each sample's start, or at the first step before `select`; and where it has that."""
-        frame, truth = self._frame, self._sides[1]
-        if (step := frame.dimensions.get(STEP)) is None:
-            raise Lacking(f"{frame.where}: persistence needs a `step` axis, and there is none. Check `dims`.")
-        first, align = Dimension(step.own, step.own, range(step.own.size)).keeping(range(1)), frame.align
-        if truth.placements[0].by_valid_time and step.axis.kind != "date":
-            zero = step.axis.labels_or_indices().holding(np.zeros(1, step.axis.labels_or_indices().values.dtype))
-            first.axis = replace(first.axis, labels=zero)
-            align = align.model_copy(update={"time_offset": None}) if self.pairing.samples_are_times else align
-        start = Frame(frame.field, frame.dimensions | {STEP: first}, frame.shape[CHANNEL], align, frame.where)
-        placed = Placed(self.target, truth.channels, start)
+        """The target at each sample's start, or at the first step before `select`; and its `matched`."""
+        if "step" not in self.pairing.roles:
+            raise Lacking(f"{self._frame.where}: persistence needs a `step` axis, and there is none. Check `dims`.")
+        start = self._frame.at_start(self._truth.placements[0].by_valid_time)
+        placed = Placed(self.target, self._truth.channels, start)
         if (matched := placed.matched()) is not None and not matched.any():
-            raise Lacking(
-                f"{self.target.where}: persistence needs the target at the start times, and it has none of them."
-            )
-        assert self.config.target
-        return self._quantity(placed, self.config.target), matched
+            raise Lacking(f"{self.target.where}: persistence needs the target at the start times, and it has none.")
+        return self._quantity(placed, self._target_keys, placed), matched
+
+    @cached_property
+    def _context(self) -> Context:
+        both = self._predicted, self._truth
+        return Context(both[:1] if self._predicted.stored_like(self._truth) else both, both, self.pairing.matched)
 
     def _once(self, key: Any, spec: Any, make: Callable[[], Fitted]) -> Fitted:
         if key not in self._fitted:
@@ -155,7 +123,8 @@ class Paired:
         return self._fitted[key][1]
 
     def _opened(self, files: Sequence[str]) -> None:
-        self.files[:] = dict.fromkeys([*self.files, *(file for file in files if not is_url(file))])
+        if files:
+            self.files[:] = dict.fromkeys([*self.files, *(file for file in files if not is_url(file))])
 
     def _load(self, name: str, spec: Statistic, by_channel: bool = False, context: Context | None = None) -> Loaded:
         units = self._units if context is None and KINDS.get(name) in ("mean", "std") else None
@@ -164,127 +133,74 @@ class Paired:
         self._log += [note for note in dict.fromkeys(loaded.notes) if note not in self._log]
         return loaded
 
-    def _described(
-        self, operand: Operand, origin: Callable[[], dict[str, Any]], shown: Operand | None = None
-    ) -> Fitted:
-        record: dict[str, Any] = {}
-
-        def describe() -> dict[str, Any]:
-            if not record:
-                record.update(origin() | provenance.of_values(shown or operand, self._frame, self._labels))
-            return dict(record)
-
-        return Fitted(operand, describe)
+    def _described(self, operand: Operand, origin: Callable[[], Record], shown: Operand | None = None) -> Fitted:
+        frame, labels = self._frame, self._labels
+        record = cache(lambda: origin() | provenance.of_values(shown or operand, frame, labels))
+        return Fitted(operand, lambda: dict(record()))
 
     def _statistic(self, name: str, spec: Statistic, by_channel: bool) -> Fitted:
         frame, loaded = self._frame, self._load(name, spec, by_channel)
-        operand = loaded.operand
         if by_channel:
             values = statistics.per_channel(loaded, frame, name)
             if name in ("std", "variance") and (bad := (values < 0) | (np.isnan(values) & (name == "std"))).any():
-                raise InputError(
-                    f"{loaded.where}: the {name} of {self._labels[bad.argmax()]} is {values[bad][0]:g}. It must be 0 or more."
-                )
+                label, value = self._labels[bad.argmax()], values[bad][0]
+                raise InputError(f"{loaded.where}: the {name} of {label} is {value:g}. It must not be negative.")
             operand = statistics.of_channels(values, frame)
         elif name == "weights":
-            none = f"{loaded.where}: the weights are all 0 or missing, so nothing is left to score."
-            operand = statistics.checked(operand, frame, partial(weights.as_weights, loaded.where), np.float64, none)
-        elif (small := statistics.small_values(operand, frame)) is not None:
-            operand = Operand.of_values(small, frame.shape[CHANNEL])
+            none = f"{loaded.where}: the weights are all 0 or missing, so nothing is left to score. Check them."
+            function = partial(weights.as_weights, loaded.where)
+            operand = statistics.checked(loaded.operand, frame, function, np.float64, none)
+        else:
+            operand = statistics.held_if_small(loaded.operand, frame)
         return self._described(operand, loaded.origin)
 
     def _mask(self, spec: Statistic, name: str) -> Fitted:
         loaded = self._load(name, spec)
         above, invert = (spec.above, spec.invert) if isinstance(spec, Mask) else (None, False)
-        none = f"{loaded.where}: the {name} leaves nothing to score. True or 1 is scored; a mask of solids needs `invert: true`."
+        none = (
+            f"{loaded.where}: the {name} leaves nothing to score. "
+            "True or 1 is scored; a mask of solids needs `invert: true`."
+        )
         function = partial(weights.as_mask, loaded.where, above, invert)
         return self._described(statistics.checked(loaded.operand, self._frame, function, bool, none), loaded.origin)
 
     @cached_property
     def _shipped_variance(self) -> Fitted | None:
-        source, truth = self.target, self._sides[1]
-        assert self.config.target
-        if not source.variance or self.config.target.denormalize:
-            return None
-        stored = {
-            str(c.label): source.variance[name]
-            for c in truth.channels
-            if (name := str(c.origin or c.label)) in source.variance
-        }
-        values = from_mapping(stored, Context([truth], [truth], None), source.where, partial_is_fine=True)
-        if np.isnan(values).all():
+        source = self.target
+        values = np.array(
+            [source.variance.get(str(each.origin or each.label), np.nan) for each in self._truth.channels]
+        )
+        if np.isnan(values).all() or self._target_keys.denormalize:  # it is of the values as they are stored
             return None
         files = [source.variance_file] if source.variance_file else []
         self._opened(files)
-        origin = partial(provenance.of_files, files) if files else lambda: {"source": "attribute"}
+        origin = partial(provenance.of_files, files) if files else partial(Record, source="attribute")
         return self._described(statistics.of_channels(values, self._frame), origin)
 
     def _named_weights(self, kind: NamedWeights, num_lat: int | None) -> Fitted:
-        frame, latitude, rows = self._frame, self.pairing.latitude, None
-        origin: Callable[[], dict[str, Any]] = lambda: {"source": "coordinate"}  # noqa: E731
+        frame, latitude = self._frame, self.pairing.latitude
+        origin: Callable[[], Record] = partial(Record, source="coordinate")
         if self.config.latitude is not None:
             loaded = self._load("latitude", self.config.latitude)
-            values = loaded.operand.read(whole(loaded.operand.compact(frame.shape)))
-            latitude, origin = on_host(values).astype(np.float64), loaded.origin
-        elif "lat" in frame.numbers and (own := frame.dimensions[frame.numbers["lat"]].own.labels):
-            rows = own.values.astype(np.float64)  # before `select`, so that a cell keeps its edges
+            stored = loaded.operand.read(whole(loaded.operand.compact(frame.shape)))
+            latitude, origin = on_host(stored).astype(np.float64), loaded.origin
         if num_lat is not None:
-            latitude, rows = weights.evenly_spaced(num_lat, frame, latitude), np.linspace(-90, 90, num_lat)
-            origin = lambda: {"source": "assumed", "num_lat": num_lat}  # noqa: E731
-        if latitude is None:
-            raise Lacking(
-                f"{frame.where}: latitude weights need latitudes, and neither side has them. Give the metric's option "
-                "`num_lat` for rows from pole to pole, or the key `latitude`."
-            )
-        if np.isnan(latitude).all() or np.nanmax(np.abs(latitude)) > 90.001:
-            raise InputError(
-                f"{frame.where}: the latitudes run from {latitude.min():g} to {latitude.max():g}, which are no degrees "
-                "north. Check `dims`, or give them with the key `latitude`."
-            )
-        if kind == "cell_area" and frame.rank == SPACE + 1 and "lat" not in frame.numbers:
-            raise weights.no_rows(frame.where)
-        values = (
-            weights.cos_latitude(latitude) if kind == "cos_latitude" else weights.cell_area(latitude, rows, frame.where)
-        )
+            latitude = weights.evenly_spaced(num_lat, frame, latitude)
+            origin = partial(Record, source="assumed", num_lat=num_lat)
+        latitude = weights.checked_latitude(latitude, frame)
+        values = weights.cos_latitude(latitude) if kind == "cos_latitude" else weights.cell_area(latitude, frame)
         operand, shown = (Operand.of_values(each, frame.shape[CHANNEL]) for each in (values, latitude))
         return self._described(operand, lambda: origin() | {"weights": kind}, shown)
 
-    def _quantity(self, side: Placed, spec: Side) -> Quantity:
-        if spec.denormalize is None:
-            return Quantity(side.operand())
-        context, found = Context([side], self._sides, side.matched()), []
-        for name, given in (("std", spec.denormalize.std), ("mean", spec.denormalize.mean)):
-            operand = None if given is None else self._load(name, given, context=context).operand
-            small = None if operand is None else statistics.small_values(operand, side.frame)
-            found.append(operand if small is None else Operand.of_values(small, side.frame.shape[CHANNEL]))
-        return Quantity(side.operand(), *found)
+    def _quantity(self, side: Placed, keys: Side, truth: Placed) -> Quantity:
+        if keys.denormalize is None:
+            return Quantity(side.operand)
+        context = Context([side], [self._predicted, truth], truth.matched())
 
-    def _converted(self, quantity: Quantity) -> Quantity:
-        """The prediction in the target's units."""
-        convert, channels = (
-            self.config.align.units == "convert",
-            zip(*(side.channels for side in self._sides), strict=True),
-        )
-        changes = []
-        for own, other in channels:
-            changes.append(statistics.unit_conversion(self.prediction, own, other.units, str(self.target), convert))
-            if changes[-1] != (1, 0):
-                self._log.append(f"Converted the prediction's {own.label} from {own.units} to {other.units}.")
-        if all(change == (1, 0) for change in changes):
-            return quantity
-        factors, shifts = np.array(changes).T
-        scale = _affine(
-            quantity.scale or statistics.of_channels(np.ones(1), self._frame), factors, 0 * shifts, self._frame
-        )
-        offset = _affine(
-            quantity.offset or statistics.of_channels(np.zeros(1), self._frame), factors, shifts, self._frame
-        )
-        return Quantity(quantity.values, scale, offset)
+        def load(name: str, spec: Statistic) -> Operand:
+            return statistics.held_if_small(self._load(name, spec, context=context).operand, side.frame)
 
-    def _scored_units(self) -> list[str | None]:
-        spellings: dict[str, str] = {}
-        units = [other.units or own.units for own, other in zip(*(side.channels for side in self._sides), strict=True)]
-        return [each and spellings.setdefault(normal_form(each), each) for each in units]
+        return quantities.denormalized(side.operand, keys.denormalize, load)
 
     def _roles(self) -> frozenset[str]:
         """A lone member is no ensemble, unless rows by member are wanted."""
@@ -299,30 +215,21 @@ class Paired:
         kept = dimension.axis.kept
         return kept if isinstance(kept, range) else kept.tolist()
 
+    def _space_axis(self, number: int) -> SpaceAxis:
+        axis = self._frame.dimensions[number].axis
+        coordinate = axis.labels.values if axis.labels and axis.kind == "number" else None
+        return SpaceAxis(axis.key if axis.key in ("lat", "lon") else axis.name, coordinate)
+
     def _degrees(self, key: str) -> Floats | None:
-        frame, truth = self._frame, self._sides[1]
-        if (key in frame.numbers or frame.field.points) and key in frame.points:
-            return frame.points[key].astype(np.float64)
-        variable, index = truth.channels[0].field, truth.placements[0].index
-        if key in variable.points:
-            return frame.points_of(variable, key, index).astype(np.float64)
-        if (axis := variable.axis(key)) and axis.labels and axis.kind == "number":
-            return axis.labels.values[tabled(index[key], frame.shape)].astype(np.float64)
-        return None
+        return self._frame.points[key].astype(np.float64) if key in self._frame.points else None
+
+
+def _input(side: Placed) -> Record:
+    source, variables = side.source, list(dict.fromkeys(channel.field.origin for channel in side.channels))
+    return {"files": source.files, "format": source.format, "variables": variables, "left_out": source.left_out}
 
 
 def _identity(spec: Statistic) -> Any:
     if isinstance(spec, Side):
         return id(spec.data), repr([value for name, value in spec.__dict__.items() if name != "data"])
     return tuple(sorted(spec.items())) if isinstance(spec, Mapping) else tuple(spec) if isinstance(spec, list) else spec
-
-
-def _affine(operand: Operand, factors: Floats, shifts: Floats, frame: Frame) -> Operand:
-    """Each channel's values times its factor, plus its shift."""
-    if (values := statistics.small_values(operand, frame)) is not None:
-        return Operand.of_values(values * frame.spread(factors, CHANNEL) + frame.spread(shifts, CHANNEL), len(factors))
-    parts = [
-        Part(Mapped(part.array, partial(statistics.scaled, factor, shift), np.float64), part.index, 1)
-        for part, factor, shift in zip(operand.by_channel(frame.shape), factors, shifts, strict=True)
-    ]
-    return Operand(tuple(parts))

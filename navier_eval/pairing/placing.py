@@ -2,48 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from navier_eval.arrays import MEMBER, SAMPLE, SPACE, STEP, Integers, Shape
 from navier_eval.errors import InputError, listing
 from navier_eval.pairing import points
 from navier_eval.pairing.frame import Frame
 from navier_eval.pairing.operand import Index, Line, simplest, tabled, through, varying
-from navier_eval.sources import Axis, Channel, Field, Source, times
+from navier_eval.pairing.placement import Leeway, Placement, refusal, timeline
+from navier_eval.sources import Axis, Field, Source, times
 from navier_eval.sources.labels import Labels, find, repeated
 from navier_eval.sources.roles import CYCLES, TIME, key_of
-
-
-@dataclass(eq=False, slots=True)
-class Placement:
-    index: dict[str, Index] = field(default_factory=dict)  # by key, into what `select` left of each axis
-    matched: NDArray[np.bool_] | None = None  # with the paired rank; False where it has no such field
-    failure: str = ""  # the first of those
-    by_valid_time: bool = False
-    notes: list[str] = field(default_factory=list)
-    _stored: dict[str, Index] = field(default_factory=dict)
-
-    def stored(self, axis: Axis, shape: Shape) -> Index:
-        if axis.key not in self._stored:
-            self._stored[axis.key] = through(axis.kept, self.index[axis.key], shape)
-        return self._stored[axis.key]
-
-    def of_channel(self, channel: Channel, shape: Shape) -> list[Index | int]:
-        at = channel.at
-        return [at[axis.key] if axis.key in at else self.stored(axis, shape) for axis in channel.field.stored_axes]
-
-
-@dataclass(frozen=True)
-class Leeway:
-    """What a statistic may do that a target may not: broadcast, and follow a side's axis where it has no labels."""
-
-    follow: Callable[[Axis], Index | None]
-    times: Callable[[], Labels | None]  # the valid times
 
 
 def place(variable: Field, source: Source, frame: Frame, leeway: Leeway | None = None) -> Placement:
@@ -88,7 +57,7 @@ class _Placer:
                 self._settle(axis, self.origin)
         if self.source.name != "prediction":
             self._by_valid_time()
-        if self.variable.points or self.frame.field.points:
+        if self.variable.points or self.frame.points.keys() - self.frame.numbers:
             self._by_points()
         self._by_key()
         if self.free or self.open:
@@ -97,19 +66,18 @@ class _Placer:
             moves[0] for axis in self.variable.axes if (moves := varying(self.result.index.get(axis.key, self.origin)))
         ]
         if len(space := [number for number in order if number >= SPACE]) > 1 and space != sorted(space):
-            self._note(f"stores its axes in another order, {self.variable.outline().partition(' ')[2]}")
+            self._note(f"the axes are in another order, {self.variable.outline().partition(' ')[2]}")
 
     def _by_key(self) -> None:
-        if self.leeway and (step := self.open.get(STEP)) and (axis := self.free.get("sample")):
-            if _both_called_time(axis, step.axis) and (axis.kind == "date") == (step.axis.kind == "date"):
-                self._pair(axis, STEP)
+        time, leads = self.free.get("sample"), self.frame.axis(STEP)
+        if time and leads and STEP in self.open and "step" not in self.free and _both_called_time(time, leads):
+            # `time` alone is a sample axis, yet it is the `time` that is a step beside the prediction's samples.
+            alike = (time.kind == "date") == (leads.kind == "date")
+            if alike and (self.leeway or self.frame.shape[SAMPLE] == 1):
+                self._pair(time, STEP)
         for number, dimension in list(self.open.items()):
             if axis := self.free.get(dimension.own.key):
-                spare = (
-                    1 == dimension.own.size < axis.size and (step := self.open.get(STEP)) and "step" not in self.free
-                )
-                if not (number == SAMPLE and spare and step and _both_called_time(axis, step.axis)):
-                    self._pair(axis, number)
+                self._pair(axis, number)
         for axis in list(self.free.values()):
             for number, dimension in self.open.items():
                 if axis.name.lower() == dimension.own.name.lower() or _both_called_time(axis, dimension.own):
@@ -123,11 +91,11 @@ class _Placer:
             elif axis.size == 1:
                 self._settle(axis, self.origin)
                 if not axis.scalar:
-                    self._note(f"has an extra axis {axis.name} of length 1, which is dropped")
+                    self._note(f"the extra axis {axis.name} of length 1 is dropped")
         lacking = [number for number, each in self.open.items() if each.axis.size > 1]
         mine, theirs = list(self.free.values()), [number for number in lacking if number >= SPACE]
         if len(mine) == len(theirs) == 1 and mine[0].role == "space" and mine[0].size == self.open[theirs[0]].own.size:
-            self._note(f"calls the axis {self.open[theirs[0]].own.name} {mine[0].name}")
+            self._note(f"{mine[0].name} is the prediction's {self.open[theirs[0]].own.name}")
             self._pair(mine[0], theirs[0])
             lacking.remove(theirs[0])
         if self.leeway or self.variable.broadcasts:
@@ -170,7 +138,7 @@ class _Placer:
                     "Cut the longer with `select` on its own side, or check `dims`",
                 )
             if positional:
-                self._note(f"pairs {axis.name} by position")
+                self._note(f"{axis.name} pairs by position")
             self._settle(axis, self.frame.index(number) if followed is None else followed)
             return
         if axis.verifying != own.verifying and "step" in self.free and self.frame.shape[STEP] > 1 and number == SAMPLE:
@@ -190,9 +158,9 @@ class _Placer:
         self._settle(axis, index := simplest(found))
         if len(varying(index)) == 1 and (np.diff(found.ravel()) < 0).any():
             turned = isinstance(index, Line)
-            self._note(f"has {axis.name} {'reversed' if turned else 'in another order'}")
+            self._note(f"{axis.name} is {'reversed' if turned else 'in another order'}")
         if (unused := axis.size - np.count_nonzero(np.bincount(found.ravel()))) and self.is_target:
-            self._note(f"has {unused:,} more along {axis.name}, which are left out")
+            self._note(f"{unused:,} more along {axis.name} are left out")
 
     def _found(self, axis: Axis, wanted: Labels, held: Labels, name: str, in_space: bool) -> Integers:
         """Where the wanted labels are. Those that are not there get a neighbour's place, and are noted."""
@@ -209,7 +177,7 @@ class _Placer:
         if in_space:
             raise self._error(
                 f"{cause}, which the prediction's {name} has",
-                f"Nothing is regridded: `select` the part that both have, or, if only the labels differ, use {by_position}",
+                f"Nothing is regridded: `select` the part that both have or, if only labels differ, use {by_position}",
             )
         result = self.result
         result.matched = there if result.matched is None else result.matched & there
@@ -229,7 +197,7 @@ class _Placer:
         dated = (starts and starts.kind == "date") or (leads and leads.kind == "date" and frame.shape[SAMPLE] == 1)
         if dated and step and leads and leads.kind not in ("date", "duration"):
             return
-        if dated and (held := _timeline(sample, step)):
+        if dated and (held := timeline(sample, step)):
             if self.leeway and sample and not step and key_of(sample.name) != TIME and leads:
                 return  # a statistic for each start
         elif sample and not step and starts and leads and self._adds_bare_numbers(sample, starts, leads):
@@ -243,7 +211,7 @@ class _Placer:
         wanted, longest = frame.valid_times(), max(axes, key=lambda axis: axis.size)
         self.result.by_valid_time = leads is not None
         if leads:
-            self._note("pairs by valid time")
+            self._note("fields are found by valid time")
         if held.values.size == longest.size:
             self._look_up(longest, wanted, held, "valid time", in_space=False)
             for axis in axes:
@@ -277,7 +245,7 @@ class _Placer:
         if frame.by_position(*(axis for axis in self.free.values() if axis.role == "space")):
             return
         for axis in list(self.free.values()):  # a regular grid against points
-            if axis.labels and axis.key in frame.field.points and axis.key not in frame.numbers:
+            if axis.labels and axis.key in frame.points and axis.key not in frame.numbers:
                 wanted = frame.points[axis.key]
                 self._look_up(axis, Labels(wanted), axis.labels, axis.key, in_space=True)
                 self._close(wanted.shape)
@@ -327,7 +295,7 @@ class _Placer:
             )
         for axis, index in zip(axes, np.unravel_index(found, sizes), strict=True):
             self._settle(axis, simplest(np.asarray(index)))
-        self._note(f"has its points in another order, and they pair by {' and '.join(wanted)}")
+        self._note(f"the points are in another order, and pair by {' and '.join(wanted)}")
 
     def _close(self, shape: Shape) -> None:
         self.open = {number: each for number, each in self.open.items() if shape[number] == 1}
@@ -344,30 +312,11 @@ class _Placer:
             )
 
     def _note(self, text: str) -> None:
-        self.result.notes.append(f"The {self.source.name} {text}.")
+        self.result.notes.append(f"In the {self.source.name}, {text}.")
 
     def _error(self, cause: str, fix: str) -> InputError:
         return refusal(self.source, self.variable, cause, fix)
 
 
-def refusal(source: Source, variable: Field, cause: str, fix: str) -> InputError:
-    return InputError(f"{source.where}: the {source.name}'s {variable.outline()} does not pair: {cause}. {fix}.")
-
-
 def _both_called_time(first: Axis, second: Axis) -> bool:
     return key_of(first.name) == key_of(second.name) == TIME
-
-
-def _timeline(sample: Axis | None, step: Axis | None) -> Labels | None:
-    """A variable's valid times in C order, where it has dates, and no forecasts that overlap."""
-    if step and step.kind == "date":
-        return step.labels if sample is None or sample.size == 1 else None
-    if not (sample and sample.labels and sample.kind == "date"):
-        return None
-    if step is None or (step.size == 1 and (sample.verifying or not step.labels)):
-        return sample.labels
-    if not step.labels or step.kind != "duration" or sample.verifying:
-        return None
-    dates: Any = times.shifted(sample.labels.values[:, None], step.labels.values, sample.labels.calendar)
-    valid = sample.labels.holding(dates.ravel())
-    return valid if 1 in dates.shape or repeated(valid) is None else None

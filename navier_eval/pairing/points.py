@@ -54,7 +54,7 @@ def _slack(cloud: Cloud) -> float:
 
 def _embedded(cloud: Cloud) -> Floats:
     """As rows, with longitude wound onto a circle whose arcs are degrees."""
-    columns = []
+    columns: list[Floats] = []
     for key, values in zip(cloud, np.broadcast_arrays(*cloud.values()), strict=True):
         flat = values.ravel().astype(np.float64)
         columns += [np.degrees(each(np.radians(flat))) for each in (np.cos, np.sin)] if key == "lon" else [flat]

@@ -78,11 +78,8 @@ def _canonical(frame: Frame, axis: int, channels: Sequence[Label]) -> Integers |
     if dimension is None:
         keys = [np.array(channels)]
     elif axis >= SPACE:  # mesh points go by where they lie
-        mesh = {
-            key: frame.points[key]
-            for key in sorted(frame.field.points)
-            if frame.field.points[key].keys == (dimension.key,)
-        }
+        located = {key: frame.points[key] for key in sorted(frame.points) if key not in frame.numbers}
+        mesh = {key: values for key, values in located.items() if values.size == values.shape[axis]}
         keys = [np.ravel(values % 360 if key == "lon" else values).astype(np.float32) for key, values in mesh.items()]
     if dimension and dimension.labels and not keys:
         keys = [dimension.labels.values % 360 if dimension.key == "lon" else dimension.labels.values]
@@ -118,4 +115,4 @@ def _slab(
     with np.errstate(over="ignore"):
         plain = np.add(values, np.float32(0), dtype=np.float32, order="C")  # which also makes -0 into 0
     np.copyto(plain, np.float32("nan"), where=np.isnan(plain))
-    return plain
+    return np.asarray(plain)

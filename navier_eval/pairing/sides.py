@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from navier_eval.arrays import CHANNEL, SPACE
+from navier_eval.arrays import CHANNEL, SPACE, cut, whole
 from navier_eval.pairing.frame import Frame
-from navier_eval.pairing.operand import Operand, tabled
-from navier_eval.pairing.placing import Placement, place
+from navier_eval.pairing.operand import Line, Operand, tabled, within
+from navier_eval.pairing.placement import Placement
+from navier_eval.pairing.placing import place
 from navier_eval.sources import Channel, Source
+from navier_eval.sources.labels import Label
 
 
 class Placed:
@@ -25,10 +28,31 @@ class Placed:
         self.placements = [shared[channel.field.axes] for channel in channels]
         self.distinct = list(shared.values())
 
+    @cached_property
     def operand(self) -> Operand:
         shape = self.frame.shape
         pairs = zip(self.channels, self.placements, strict=True)
         return Operand.of_channels([(each.field.array, at.of_channel(each, shape)) for each, at in pairs], len(shape))
+
+    def stored_like(self, other: Placed) -> bool:
+        """Whether the two are plainly stored in the same way."""
+
+        def layout(side: Placed) -> list[Any]:
+            parts = [(part.array.shape, part.index) for part in side.operand.parts]
+            return [side.source.all_channels, [channel.ordinal for channel in side.channels], parts]
+
+        lines = all(isinstance(i, Line) for side in (self, other) for part in side.operand.parts for i in part.index)
+        return lines and layout(self) == layout(other)
+
+    def times_at(self, sample: int, step: int) -> dict[str, Label]:
+        """By axis, the labels of the first channel's field there; none if it has no such field."""
+        placement, rank = self.placements[0], self.frame.rank
+        box = (slice(sample, sample + 1), slice(step, step + 1), *whole((1,) * (rank - 2)))
+        if placement.matched is not None and not cut(placement.matched, box).all():
+            return {}
+        axes = [axis for axis in self.channels[0].field.axes if axis.role in ("sample", "step")]
+        positions = [tabled(within(placement.index[axis.key], box), (1,) * rank).item() for axis in axes]
+        return {axis.name: axis.labels_or_indices().show(at) for axis, at in zip(axes, positions, strict=True)}
 
     def matched(self) -> NDArray[np.bool_] | None:
         """Over sample, step, member and channel, the fields that are there; None if all are."""
@@ -60,6 +84,6 @@ class Placed:
         for number, (axis, index) in enumerate(zip(axes, placement.of_channel(channel, shape), strict=True)):
             chunks = (index if isinstance(index, int) else tabled(index, shape)) // channel.field.array.chunks[number]
             if axis.role == "space" and axis is not leading:
-                grid, chunks = grid.take(np.unique(chunks), number).all(number, keepdims=True), 0
+                grid, chunks = np.asarray(grid.take(np.unique(chunks), number).all(number, keepdims=True)), 0
             where.append(chunks)
         return np.asarray(grid[tuple(where)] & np.ones((1,) * len(shape), bool))

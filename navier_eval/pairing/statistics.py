@@ -43,6 +43,8 @@ class Loaded:
 def load(name: str, spec: Statistic, context: Context, units: list[str | None] | None, by_channel: bool) -> Loaded:
     """`units` are those that it must be in, channel by channel."""
     frame = context.sides[0].frame
+    if name == "latitude" and isinstance(spec, tuple):  # by row, not by channel
+        spec = Side(data=np.array(spec))
     if not isinstance(spec, Side):
         values = _listed(spec, context, f"`{name}`", name)
         if isinstance(spec, Mapping) and np.isnan(values).any():
@@ -66,7 +68,7 @@ def load(name: str, spec: Statistic, context: Context, units: list[str | None] |
                 )
             channels.append((of_channels(np.array([np.nan]), frame).parts[0].array, [0] * frame.rank))
             continue
-        factor, shift = _conversion(source, channel, units[number], frame) if units else (1.0, 0.0)
+        factor, shift = unit_conversion(source, channel, units[number] if units else None, "the data", frame)
         affine = scale[number] * factor, (offset[number] * factor + shift) * (name != "std")
         array = channel.field.array
         if affine != (1, 0):
@@ -90,6 +92,11 @@ def small_values(operand: Operand, frame: Frame) -> Values | None:
     """All the values with the paired rank, if they are few and on the host."""
     shape = operand.compact(frame.shape)
     return None if operand.on_device or math.prod(shape) > SMALL else np.ascontiguousarray(operand.read(whole(shape)))
+
+
+def held_if_small(operand: Operand, frame: Frame) -> Operand:
+    values = small_values(operand, frame)
+    return operand if values is None else Operand.of_values(values, frame.shape[CHANNEL])
 
 
 def checked(
@@ -160,17 +167,13 @@ def _denormalizing(spec: Side, context: Context) -> tuple[list[float], list[floa
     return found[0], found[1], files
 
 
-def _conversion(source: Source, channel: Channel, wanted: str | None, frame: Frame) -> tuple[float, float]:
-    return unit_conversion(source, channel, wanted, "the data", frame.align.units == "convert")
-
-
 def unit_conversion(
-    source: Source, channel: Channel, wanted: str | None, whose: str, convert: bool
+    source: Source, channel: Channel, wanted: str | None, whose: Source | str, frame: Frame
 ) -> tuple[float, float]:
     if not channel.units or not wanted or channel.units == wanted:
         return 1.0, 0.0
     found = conversion(channel.units, wanted)
-    if found is not None and (convert or found == (1, 0)):
+    if found is not None and (frame.align.units == "convert" or found == (1, 0)):
         return found
     fix = "Convert them with `align: {units: convert}`, or correct" if found else "They do not convert. Correct"
     raise InputError(

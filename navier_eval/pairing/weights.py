@@ -35,8 +35,9 @@ def evenly_spaced(count: int, frame: Frame, known: Floats | None) -> Floats:
     number = frame.numbers.get("lat")
     if known is not None and len(moves := [axis for axis, size in enumerate(known.shape) if size > 1]) == 1:
         number = moves[0]
-    if number is None and frame.field.named and frame.rank == SPACE + 2 and frame.dimensions[SPACE].own.key != "lon":
-        number = SPACE  # rows come before columns
+    fitting = [axis for axis, each in frame.dimensions.items() if axis >= SPACE and each.own.size == count]
+    if number is None and len(fitting) == 1 and frame.dimensions[fitting[0]].own.key != "lon":
+        number = fitting[0]
     if number is None:
         raise Lacking(f"{frame.where}: `num_lat` needs to know which axis is latitude. Name it `lat` with `dims`.")
     own, keep = frame.dimensions[number].own, frame.dimensions[number].keep
@@ -57,24 +58,38 @@ def evenly_spaced(count: int, frame: Frame, known: Floats | None) -> Floats:
     return rows
 
 
+def checked_latitude(latitude: Floats | None, frame: Frame) -> Floats:
+    if latitude is None:
+        raise Lacking(
+            f"{frame.where}: latitude weights need latitudes, and neither side has them. Give the metric's option "
+            "`num_lat` for rows from pole to pole, or the key `latitude`."
+        )
+    if np.isnan(latitude).all() or np.nanmax(np.abs(latitude)) > 90.001:
+        raise Lacking(
+            f"{frame.where}: the latitudes run from {latitude.min():g} to {latitude.max():g}, which are no degrees "
+            "north. Check `dims`, or give them with the key `latitude`."
+        )
+    return latitude
+
+
 def cos_latitude(latitude: Floats) -> Floats:
-    return np.nan_to_num(np.maximum(np.cos(np.radians(latitude)), 0))
+    return np.asarray(np.nan_to_num(np.maximum(np.cos(np.radians(latitude)), 0)))
 
 
-def cell_area(latitude: Floats, rows: Floats | None, where: str) -> Floats:
-    """Each row's area between edges halfway to its neighbours among `rows`, those of the whole grid."""
-    if sum(size > 1 for size in latitude.shape) > 1 or (rows is None and len(np.unique(latitude)) < latitude.size):
-        raise no_rows(where)
-    ranked = np.unique(latitude if rows is None else rows)
+def cell_area(latitude: Floats, frame: Frame) -> Floats:
+    """Each row's area, between edges halfway to its neighbours."""
+    for axis in range(latitude.ndim):  # a regular grid may come with latitudes for every cell
+        if (latitude == (first := latitude.take([0], axis))).all():
+            latitude = first
+    ranked = np.unique(latitude)
+    mesh = frame.rank == SPACE + 1 and "lat" not in frame.numbers
+    if mesh or len(ranked) < latitude.size or latitude.size != max(latitude.shape):
+        raise Lacking(
+            f"{frame.where}: cell areas come from rows of latitude, and this grid has none. "
+            "Give each cell's area as `weights`, with a plain metric."
+        )
     if len(ranked) == 1:
         return np.ones_like(latitude)
     outer = [1.5 * ranked[0] - 0.5 * ranked[1], 1.5 * ranked[-1] - 0.5 * ranked[-2]]
     edges = np.concatenate([outer[:1], (ranked[1:] + ranked[:-1]) / 2, outer[1:]])
-    return np.diff(np.sin(np.radians(edges.clip(-90, 90))))[np.searchsorted(edges[1:-1], latitude)]
-
-
-def no_rows(where: str) -> Lacking:
-    return Lacking(
-        f"{where}: cell areas come from rows of latitude, and this grid has none. "
-        "Give each cell's area as `weights`, with a plain metric."
-    )
+    return np.asarray(np.diff(np.sin(np.radians(edges.clip(-90, 90))))[np.searchsorted(ranked, latitude)])

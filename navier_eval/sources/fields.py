@@ -45,8 +45,9 @@ class Describer:
             dims = dims and ("sample", *dims)
         if 0 in array.shape:
             raise InputError(f"{self.dataset.name}: {path} is empty, with shape {array.shape}. Write it again.")
-        if self.among_files and isinstance(self.side.dims, tuple) and len(self.side.dims) == len(array.shape) + 1:
-            array, dims = stack([array]), dims and (self.side.dims[0], *dims)  # the first name is that of the files
+        given = self.side.dims if isinstance(self.side.dims, tuple) else ()
+        if filed := self.among_files and len(given) == len(array.shape) + 1:
+            array, dims = stack([array]), dims and (given[0], *dims)  # the first name is that of the files
         names = self._names(path, dims, variable.dims, array.shape)
         adapted = self.dataset.layout is not None and choice.among is self.dataset.variables
         channel_names = self.dataset.channel_labels.get(path) if adapted else None
@@ -55,7 +56,7 @@ class Describer:
             self._known[key] = self._axes(choice, names, dims, array.shape, combined=channel_names is not None)
         axes, points = self._known[key]
         named = names is not None
-        return Field(choice.name, base(path), array, axes, variable.attrs, named, points, channel_names, adapted)
+        return Field(choice.name, base(path), array, axes, variable.attrs, named, points, channel_names, adapted, filed)
 
     def _names(
         self, path: str, dims: tuple[str, ...] | None, stored: tuple[str, ...] | None, shape: tuple[int, ...]
@@ -129,7 +130,8 @@ class Describer:
             if name == own and axis.kind in ("date", "duration") and key not in ROLES:
                 key = TIME
             if axis.kind == "date" and (epoch := epoch_of(coordinate.attrs)) is not None:
-                axis.start = Start(epoch, declared=False, averaged="bounds" in coordinate.attrs)
+                axis.start = Start(epoch, declared=False)
+            axis.averaged = "bounds" in coordinate.attrs
         axis.key, axis.role, axis.verifying = key, key if key in ROLES else "space", name.lower() == "valid_time"
         return axis
 
@@ -158,7 +160,8 @@ class Describer:
                 continue
             key = key_of(renames[name]) if name in renames else key_from_attributes(name, variable.attrs)
             dated = variable.dtype.kind == "M" or " since " in str(variable.attrs.get("units"))
-            if name in listed or name in renames or dated or key in ("lat", "lon", "step") or (not dims and key in ROLES and key_of(name) == key and name != "pressure"):
+            usual = not dims and ((key in ROLES and key_of(name) == key and name != "pressure") or name == TIME)
+            if name in listed or name in renames or dated or usual or key in ("lat", "lon", "step"):
                 yield name, (key, variable)
 
     def _settle_time(self, axes: list[Axis], own: tuple[str, ...], beside: Mapping[str, tuple[str, Variable]]) -> None:
@@ -174,7 +177,7 @@ class Describer:
                 if (starts := self._decoded(variable, name, "sample")).kind == "date":
                     axis.verifying = True
                     if not variable.shape:
-                        axis.start = Start(int(starts.values[0]), True, bool(axis.start and axis.start.averaged))
+                        axis.start = Start(int(starts.values[0]), declared=True)
 
     def _refuse_ambiguity(self, path: str, axes: list[Axis], own: tuple[str, ...], renames: bool) -> None:
         seen: dict[str, int] = {}
@@ -220,7 +223,9 @@ class Describer:
 
     def _scalars(self, axes: list[Axis], beside: Mapping[str, tuple[str, Variable]]) -> list[Axis]:
         found: dict[str, Axis] = {}
+        has_valid_time = "valid_time" in beside and not beside["valid_time"][1].shape
         for name, (key, variable) in beside.items():
+            key = "sample" if name == TIME and has_valid_time else key
             if not variable.shape and key in (*ROLES, TIME) and (labels := self._decoded(variable, name, key)).known():
                 axis = Axis(name, key, key, 1, range(1), labels, scalar=True, verifying=name == "valid_time")
                 if key not in found or found[key].verifying:
@@ -242,7 +247,7 @@ class Describer:
     def _points(
         self, axes: list[Axis], own: tuple[str, ...], beside: Mapping[str, tuple[str, Variable]]
     ) -> dict[str, Points]:
-        found = {}
+        found: dict[str, Points] = {}
         for key, variable in beside.values():
             along = [axes[own.index(dim)] for dim in variable.dims or ()]
             if key not in ("lat", "lon", "x", "y", "z") or any(axis.key == key and axis.labels for axis in axes):

@@ -61,6 +61,11 @@ class _Grid:
                 self._by_label(column)
         if len(set(zip(*self.slots.values(), strict=True))) < len(pieces) > 1:
             self._in_order()
+        elif pieces[0].field.filed and self.slots:
+            raise InputError(
+                f"{pieces[0].file} and the files with it differ in their {' and '.join(self.slots)}, so they cannot be "
+                f"stacked along {self.own[0][0].name}. Take that out of `dims`, and they are joined by their labels."
+            )
         self.stored = [axis.key for axis in self.own[0][: self.rank]]
         self.stacked = [key for key in self.slots if key not in self.stored]
         self.joined_axes = tuple(self.axes[key] for key in dict.fromkeys([*self.stacked, *self.axes]))
@@ -101,19 +106,16 @@ class _Grid:
             seen[cell] += 1
         leaders = [turns.index(turn) for turn in range(max(turns) + 1)]
         axis = self.axes.get("sample")
-        added = first and first[0].size == 1 and not first[0].labels and first[0].role != "space"
-        if added or (first and not field.named and len({piece.field.array.shape for piece in self.pieces}) > 1):
+        if field.filed or (first and not field.named and len({each.field.array.shape for each in self.pieces}) > 1):
             axis = first[0]
-        if axis is not None and axis.key in self.slots:
+        if axis is not None and (axis.key in self.slots or axis.kind == "date"):
             odd = turns.index(1)
             raise self._error(odd, f"it repeats another file's {axis.name}, {self._label(odd, axis.key)}", None)
         if axis is None:
             key = "sample" if field.named else "files"
             counts = [self.pieces[leader].samples for leader in leaders]
             if not field.broadcasts and any(counts):
-                self.pieces = self.pieces[:1]  # a constant, such as orography, that every file repeats
-                self.slots = {}
-                return
+                return  # a constant, such as orography, that every file repeats
             kept = np.repeat(range(len(leaders)), [count or 1 for count in counts])
             self.axes[key] = Axis(key, key if field.named else "space", key, len(leaders), kept)
         else:
@@ -127,15 +129,16 @@ class _Grid:
         self.axes[axis.key] = replace(axis, stored=size, kept=range(size), labels=whole, scalar=False, start=None)
 
     def _refuse_other_axes(self) -> None:
-        expected = [(axis.key, axis.scalar) for axis in self.own[0]]
+        def outline(axes: tuple[Axis, ...]) -> tuple[list[str], set[str]]:
+            return [axis.key for axis in axes if not axis.scalar], {axis.key for axis in axes}
+
         for place, axes in enumerate(self.own):
-            found = [(axis.key, axis.scalar) for axis in axes]
-            if sorted(found) != sorted(expected) or any(a != b and not a[1] for a, b in zip(found, expected)):  # noqa: B905
+            if outline(axes) != outline(self.own[0]):
                 raise self._error(place, f"it has the axes {', '.join(axis.name for axis in axes)}")
 
     def _refuse_gaps(self) -> None:
         sizes: dict[tuple[str, int], int] = {}
-        for place, axes in enumerate(self.own[: len(self.pieces)]):
+        for place, axes in enumerate(self.own):
             for axis in axes:
                 slot = self.slots[axis.key][place] if axis.key in self.slots else 0
                 if sizes.setdefault((axis.key, slot), axis.size) != axis.size:
@@ -169,9 +172,9 @@ def _with_starts(pieces: list[tuple[Axis, ...]]) -> list[tuple[Axis, ...]]:
     clocks = [(axis, axis.start, axis.labels) for axis in found if axis and axis.start and axis.labels]
     if len(clocks) < len(pieces):
         return pieces
-    _, start, labels = clocks[0]
+    time, start, labels = clocks[0]
     starts = {each.date for _, each, _ in clocks}
-    if len(starts) == 1 and (not start.declared or start.averaged):
+    if len(starts) == 1 and (not start.declared or time.averaged):
         return pieces
     if not start.declared and labels.values.size == 1 and len({each.values[0] for *_, each in clocks}) == len(starts):
         return pieces

@@ -57,7 +57,7 @@ class Labels:
         """As reports and messages have them."""
         values = self.values.ravel()
         if self.kind == "date":
-            return [times.date_text(date) for date in values.tolist()]
+            return list(times.date_texts(values))
         if self.kind == "duration":
             return [times.duration_text(seconds) for seconds in values.tolist()]
         if values.dtype.kind != "f":
@@ -82,7 +82,8 @@ def decode(values: NDArray[Any], attrs: Mapping[str, Any]) -> Labels:
     if values.dtype.kind == "m":
         return Labels(values / np.timedelta64(1, "s"), "duration")
     if values.dtype.kind not in "iuf":
-        return _from_text(values.astype(str))
+        calendar = getattr(values.flat[0], "calendar", None) or attrs.get("calendar", times.GREGORIAN)  # of cftime
+        return _from_text(values.astype(str), times.calendar_named(calendar))
     values = values.astype(np.int64 if values.dtype.kind != "f" else np.float64 if values.itemsize > 4 else np.float32)
     unit, since, _ = (units or "").lower().partition(" since ")
     if since and (epoch := epoch_of(attrs)) is not None:
@@ -96,18 +97,22 @@ def decode(values: NDArray[Any], attrs: Mapping[str, Any]) -> Labels:
 
 def epoch_of(attrs: Mapping[str, Any]) -> int | None:
     """The date that a time coordinate counts from."""
-    found = times.parse_date(str(attrs.get("units", "")).upper().partition(" SINCE ")[2])
+    text = str(attrs.get("units", "")).upper().partition(" SINCE ")[2]
+    try:
+        found = times.parse_date(text, times.calendar_named(attrs.get("calendar")))
+    except ValueError:  # a time zone in a calendar that cftime does not know
+        return None
     return found[0] if found else None
 
 
-def _from_text(texts: NDArray[Any]) -> Labels:
+def _from_text(texts: NDArray[Any], calendar: str) -> Labels:
     texts = np.strings.strip(texts)
     dates = []
     for text in texts.ravel():
         if text.count("-") < 2 or not (found := times.parse_date(text)):
             return Labels(texts, "text")
         dates.append(found[0])
-    return Labels(np.array(dates, np.int64).reshape(texts.shape), "date")
+    return Labels(np.array(dates, np.int64).reshape(texts.shape), "date", None, calendar)
 
 
 def tolerance(*sides: NDArray[Any], circular: bool = False) -> float:

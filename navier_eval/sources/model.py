@@ -24,6 +24,7 @@ class Axis:
     labels: Labels | None = None  # of those positions
     scalar: bool = False  # a scalar coordinate, for which the array has no axis
     verifying: bool = False  # its dates are valid times, to which no lead is added
+    averaged: bool = False  # its labels have bounds, as the times of a climate run do
     start: Start | None = None
 
     @property
@@ -41,7 +42,7 @@ class Axis:
         return replace(self, kept=take(self.kept, positions), labels=self.labels and self.labels[positions])
 
     def answers_to(self, name: str) -> bool:
-        return name.lower() in (self.key, self.name.lower()) or key_of(name) == self.key
+        return key_of(name) in (self.key, key_of(self.name))
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,6 @@ class Start:
 
     date: int
     declared: bool  # by a reference time; otherwise it is only the epoch that the file counts from
-    averaged: bool  # the times have bounds, as a climate run's do
 
 
 @dataclass(eq=False)
@@ -78,6 +78,7 @@ class Field:
     points: Mapping[str, Points] = field(default_factory=dict)  # by lat, lon, x, y or z
     channel_names: tuple[str, ...] | None = None  # where a layout gives them
     broadcasts: bool = False  # a layout says that it is constant along the axes that it lacks
+    filed: bool = False  # its first axis runs over the files, as `dims` asked
 
     def axis(self, key: str) -> Axis | None:
         for axis in self.axes:

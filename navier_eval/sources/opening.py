@@ -59,7 +59,7 @@ class _Opener:
     def source(self) -> Source:
         side, first = self.side, self.datasets[0]
         channels = self._default() if side.variables is None else self._requested()
-        count = max(channel.ordinal for channel in channels) + 1 if side.variables is None else self.count
+        count = len(channels)
         if isinstance(side.dims, dict):
             self._refuse_unused_names(side.dims)
         if side.channels is not None:
@@ -102,14 +102,12 @@ class _Opener:
                 whole[name, wanted] = found
         choices = [[each for found in whole.values() for each in found[n]] for n in range(len(self.datasets))]
         expanded = naming.channels_of(self._fields(choices, optional=False), self.subject)
-        self.count, pools, channels = len(expanded), {}, []
+        pools: dict[str, list[Channel]] = {}
+        channels: list[Channel] = []
         for name, wanted in requests:
             if (name, wanted) in whole:
                 names = {choice.name for found in whole[name, wanted] for choice in found}
-                own = [channel for channel in expanded if channel.field.name in names]
-                channels += (
-                    naming.renamed(own, name, False) if name and own[0].field.channel_names == (own[0].stem,) else own
-                )
+                channels += [channel for channel in expanded if channel.field.name in names]
                 continue
             variable = wanted.rpartition("@")[0]
             if variable not in pools:
@@ -122,8 +120,6 @@ class _Opener:
                     f"{self.subject}: it has no variable {wanted!r}. {suggestion(wanted, dict.fromkeys(known))}"
                 )
             channels += naming.renamed(picked, name, whole_label=bool(variable)) if name else picked
-        if pools:
-            self.count = len(channels)
         for ordinal, channel in enumerate(channels):
             channel.ordinal = ordinal
         used = {channel.field.origin for channel in channels}

@@ -66,10 +66,8 @@ def key_from_attributes(name: str, attrs: Mapping[str, Any]) -> str:
 
 
 def named_like_coordinate(name: str) -> bool:
-    return (
-        (key_of(name) in (TIME, "lat", "lon", "level", "step")
-        and name.lower() != "pressure")
-        or bool(_COORDINATE.fullmatch(name.lower()))
+    return (key_of(name) in (TIME, "lat", "lon", "level", "step") and name.lower() != "pressure") or bool(
+        _COORDINATE.fullmatch(name.lower())
     )
 
 

@@ -93,7 +93,7 @@ def _listed(labels: Labels, wanted: Sequence[Label], circular: bool, context: st
     found = find(labels.holding(values), labels, circular)
     assert found is not None
     if (found < 0).any():
-        raise InputError(f"{context} lists {wanted[found.argmin()]}, which it lacks. It has {labels.summary()}.")
+        raise InputError(f"{context} lists {wanted[int(found.argmin())]}, which it lacks. It has {labels.summary()}.")
     return np.array(list(dict.fromkeys(found.tolist())))
 
 

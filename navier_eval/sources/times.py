@@ -7,6 +7,7 @@ sort, and compare across calendars, with no calendar at hand. Only arithmetic ne
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 MONTH = 31 * DAY
 YEAR = 12 * MONTH
-NO_DATE = np.iinfo(np.int64).min
+NO_DATE = -(2**63)
 GREGORIAN = "proleptic_gregorian"
 
 _SECONDS = {
@@ -59,7 +60,7 @@ def calendar_named(name: object) -> str:
     return _CALENDARS.get(spelled, spelled)
 
 
-def parse_date(text: str) -> tuple[int, int] | None:
+def parse_date(text: str, calendar: str = GREGORIAN) -> tuple[int, int] | None:
     """An ISO 8601 date, and the length of its last field: `2020-02` stands for a month."""
     if not (found := _DATE.fullmatch(text.strip())):
         return None
@@ -69,7 +70,7 @@ def parse_date(text: str) -> tuple[int, int] | None:
         return None
     date = _packed(year, month, day, hour, minute, float(fields[5] or 0))
     if zone := int(zone_hours or 0) * 3600 + int(zone_minutes or 0) * 60:
-        date = int(shifted(np.array([date]), np.array([zone if sign == "-" else -zone], float), GREGORIAN)[0])
+        date = int(shifted(np.array([date]), np.array([zone if sign == "-" else -zone], float), calendar)[0])
     return date, (YEAR, MONTH, DAY, HOUR, 60 * SECOND, 1)[sum(field is not None for field in fields) - 1]
 
 
@@ -86,13 +87,17 @@ def parse_duration(text: str) -> float | None:
     return sign * sum(float(number) * _SECONDS[unit] for number, unit in terms)
 
 
-def date_text(date: int) -> str:
-    if date == NO_DATE:
-        return "NaT"
-    year, rest = divmod(date, YEAR)
-    seconds, micro = divmod(rest % DAY, SECOND)
-    day = f"{year:04d}-{rest // MONTH + 1:02d}-{rest % MONTH // DAY + 1:02d}"
-    return f"{day}T{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}" + f".{micro:06d}" * bool(micro)
+def date_texts(dates: Integers) -> list[str]:
+    @cache
+    def day(number: int) -> str:
+        return f"{number // 372:04d}-{number // 31 % 12 + 1:02d}-{number % 31 + 1:02d}T"
+
+    @cache
+    def clock(micro: int) -> str:
+        seconds, rest = divmod(micro, SECOND)
+        return f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}" + f".{rest:06d}" * bool(rest)
+
+    return ["NaT" if date == NO_DATE else day(date // DAY) + clock(date % DAY) for date in dates.tolist()]
 
 
 def duration_text(seconds: float) -> str:
@@ -131,7 +136,7 @@ def decode_dates(values: NDArray[Any], unit: str, epoch: int, calendar: str) -> 
         except (ValueError, OverflowError):  # cftime knows no such calendar or date
             return None
     if months and not (values * months % 1).any():
-        return epoch + (values * months).astype(np.int64) * MONTH
+        return np.asarray(epoch + (values * months).astype(np.int64) * MONTH)
     return None
 
 

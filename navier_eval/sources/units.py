@@ -11,8 +11,8 @@ _SYMBOLS = {
     name: symbol
     for symbol, names in {
         "1": "unitless,dimensionless,-,~,(0 - 1),(0-1),0-1,fraction,numeric",
-        "K": "kelvin,kelvins,degk,deg_k,deg k,degrees_k,degrees k,degrees kelvin",
-        "degC": "celsius,degc,deg_c,deg c,degrees_c,degrees c,degree_c,degree_celsius,degrees_celsius,degrees celsius,°c",
+        "K": "k,kelvin,kelvins,degk,deg_k,deg k,degrees_k,degrees k,degrees kelvin",
+        "degC": "c,°c,celsius,degc,deg_c,deg c,degrees_c,degrees c,degree_c,degree_celsius,degrees_celsius",
         "m": "meter,meters,metre,metres,gpm,m of water equivalent",
         "s": "sec,second,seconds",
         "Pa": "pascal,pascals",

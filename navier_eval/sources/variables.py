@@ -46,9 +46,11 @@ def by_default(dataset: Dataset, for_mask: bool) -> tuple[list[Choice], dict[str
     if len(variables) > 1:
         left_out |= _describing(dataset)
         unnamed = [path for path in variables if path not in left_out and not has_names(variables[path].dims)]
+        if any(variable.dims for variable in variables.values()):  # a number has no axes to name
+            unnamed = [path for path in unnamed if variables[path].shape or variables[path].dims]
         masks = [path for path in variables if path not in left_out and named_like_mask(base(path))]
         if for_mask and masks:
-            left_out |= {path: "not named like a mask" for path in variables if path not in [*masks, *left_out]}
+            left_out |= dict.fromkeys(sorted(variables.keys() - {*masks, *left_out}), "not named like a mask")
         else:
             left_out |= _beside_the_data(unnamed, variables, len(unnamed) + len(left_out) < len(variables))
     paths = [path for path in variables if path not in left_out]
@@ -98,7 +100,8 @@ def _describing(dataset: Dataset) -> dict[str, str]:
         elif name.endswith(("_bnds", "_bounds")):
             found[path] = "bounds"
         elif not variable.shape and any(other.shape for other in dataset.variables.values()):
-            if key_from_attributes(name, variable.attrs) != name.lower() or named_like_coordinate(name):
+            timed = key_from_attributes(name, variable.attrs) in ("sample", "step", "member")
+            if timed or (name not in ("t", "z") and named_like_coordinate(name)):  # temperature and geopotential
                 found[path] = "a coordinate"
         elif name in dims or (dims and _locates(name, variable)):
             found[path] = "a coordinate"
