@@ -51,7 +51,7 @@ def test_matlab_v5_reads_as_scipy_does(fresh, shape, dtype, seed, compressed):
     content = {**others, "u": values, "run": {"first": np.ones((9, 9)), "a_longer_name": {"u": values}}}
     scipy.io.savemat(path := fresh(".mat"), content, do_compression=compressed)
     for name in "u", "run/a_longer_name/u":
-        check_reads(array_of(path, name), scipy.io.loadmat(path)["u"], seed)
+        check_reads(array_of(path, name), scipy.io.loadmat(path, variable_names=["u"], spmatrix=False)["u"], seed)
     for name in others:
         with pytest.raises(InputError, match="full, real array"):
             array_of(path, name)
