@@ -37,7 +37,9 @@ def read_yaml(path: Path) -> Any:
         data = yaml.load(content)
     except MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{place}: {error.problem}. Correct the YAML there.") from None
+        odd = b"\t" in content or "\N{NO-BREAK SPACE}".encode() in content
+        fix = "Use plain spaces: the file holds tabs or no-break spaces." if odd else "Correct the YAML there."
+        raise InputError(f"{path}{place}: {error.problem}. {fix}") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{path}: not YAML text ({str(error).splitlines()[0]}). Save it as UTF-8 YAML.") from None
     _check_size(data, path)

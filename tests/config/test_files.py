@@ -41,6 +41,7 @@ def test_yaml_variants(tmp_path, content):
         ("by: [step]\nby: [sample]\n", r'line 2: found duplicate key "by"'),
         ("target: {path: t.nc, dim: [x]}", r"target: unknown key 'dim'. Did you mean 'dims'"),
         ("by: [step\n", "line 2"),
+        ("mask:\n  path:\xa0m.h5\n  invert: true\n", "no-break spaces"),
         ("", "should hold keys"),
         ("target: !!python/name:print", "constructor"),
         ("a: " + "[" * 500 + "]" * 500, "depth"),
