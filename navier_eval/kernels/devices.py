@@ -28,7 +28,7 @@ class Device:
 CPU = Device("cpu", Cpu, block_values=2**20)
 
 GPU_BLOCK_VALUES = 2**23  # from the host: a few milliseconds of copying
-RESIDENT_BLOCK_VALUES = 2**29  # on the GPU already: a millisecond or two of the kernel, which hides the Python around it
+RESIDENT_BLOCK_VALUES = 2**29  # on the GPU already: enough for the kernel to outlast the Python around it
 BLOCK_BYTES = 32  # a value's share of what may be made from a block: decoded copies, averages, tests for gaps
 HEAVY_VALUES_PER_CORE = 2**27  # seconds of transforms, which repay starting CuPy
 INSTALL = 'In a clone of navier-eval, run `pip install ".[cuda13]"`, or ".[cuda12]" for CUDA 12.'

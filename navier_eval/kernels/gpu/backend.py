@@ -73,8 +73,7 @@ class Gpu(Backend):
         return on_host(values)
 
     def moments(self, operands: Operands, keep: Collection[int]) -> Floats:
-        # A view may have made its result with NumPy.
-        placed = Operands(*(None if each is None else self.place(each) for each in operands))
+        placed = operands.each(self.place)  # a view may have made its result with NumPy
         layout = lay_out(placed, keep)
         launch = plan_launch(layout)
         rows = cupy.empty((len(launch.groups), COLUMNS), np.float64)

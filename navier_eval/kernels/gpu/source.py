@@ -32,7 +32,9 @@ class Family(NamedTuple):
     @property
     def batch(self) -> int:
         """How many values of each operand a thread loads at a time: as many as fit in its registers."""
-        return 8 if self.side_width == 4 and self.operands < len(NEUTRAL) else 4
+        if self.operands == len(NEUTRAL):
+            return 3
+        return 8 if self.side_width == 4 else 4
 
     def source(self) -> str:
         constants = {
