@@ -41,16 +41,21 @@ def match(config: Config) -> Match:
     fullest, other = max(pairs, key=lambda pair: _breadth(pair[0].field))
     where = prediction.where if prediction.files else "The prediction"
     frame = _selected(Frame.of(fullest.field, other.field, len(pairs), config.align, where), pairs, config, log)
-    truth = Placed(target, [each for _, each in pairs], frame)
+    predicted, truth = _placed(prediction, target, pairs, frame)
     if (matched := truth.matched()) is not None:
-        pairs, frame = _dropped(pairs, truth, matched, config, log)
-        truth = Placed(target, [each for _, each in pairs], frame)
-        matched = truth.matched()
-    frame.borrow_points(truth.channels[0].field, truth.placements[0].index)
-    found = Match(Placed(prediction, [each for each, _ in pairs], frame), truth, matched, log)
+        predicted, truth = _placed(prediction, target, *_dropped(pairs, truth, matched, config, log))
+    truth.frame.borrow_points(truth.channels[0].field, truth.placements[0].index)
+    found = Match(predicted, truth, truth.matched(), log)
     log += dict.fromkeys(note for side in (found.prediction, truth) for each in side.distinct for note in each.notes)
     _refuse_absent(found, config.prediction, config.target)
     return found
+
+
+def _placed(
+    prediction: Source, target: Source, pairs: list[tuple[Channel, Channel]], frame: Frame
+) -> tuple[Placed, Placed]:
+    own, others = zip(*pairs, strict=True)
+    return Placed(prediction, own, frame), Placed(target, others, frame)
 
 
 def _opened(first: Side, second: Side, log: list[str]) -> tuple[Source, Source]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from navier_eval.arrays import CHANNEL, MEMBER, ROLES, SAMPLE, SPACE, STEP, Floats, on_host, whole
 from navier_eval.config.schema import Config, Mask, NamedWeights, Side, Statistic
-from navier_eval.errors import InputError, Lacking
+from navier_eval.errors import InputError, Lacking, listing
 from navier_eval.locations import is_url
 from navier_eval.pairing import provenance, quantities, statistics, weights
 from navier_eval.pairing.fitting import Context
@@ -145,6 +145,10 @@ class Paired:
             if name in ("std", "variance") and (bad := (values < 0) | (np.isnan(values) & (name == "std"))).any():
                 label, value = self._labels[bad.argmax()], values[bad][0]
                 raise InputError(f"{loaded.where}: the {name} of {label} is {value:g}. It must not be negative.")
+            if np.isnan(values).all():
+                raise InputError(
+                    f"{loaded.where}: the {name} has no value for {listing(self._labels)}. Check its names."
+                )
             operand = statistics.of_channels(values, frame)
         elif name == "weights":
             none = f"{loaded.where}: the weights are all 0 or missing, so nothing is left to score. Check them."

@@ -43,7 +43,8 @@ class Leeway:
 
 
 def refusal(source: Source, variable: Field, cause: str, fix: str) -> InputError:
-    return InputError(f"{source.where}: the {source.name}'s {variable.outline()} does not pair: {cause}. {fix}.")
+    subject = f"{source.where}: the" if source.files else "The"
+    return InputError(f"{subject} {source.name}'s {variable.outline()} does not pair: {cause}. {fix}.")
 
 
 def timeline(sample: Axis | None, step: Axis | None) -> Labels | None:

@@ -105,11 +105,9 @@ class _Placer:
         beside = f"the prediction's {self.frame.field.outline()}"
         if self.free:
             extra = next(iter(self.free.values())).name
-            others = names or [each.own.name for each in self.open.values()]
-            rename = f"name it as the prediction does, as in `dims: {{{extra}: {others[0]}}}`, or " if others else ""
-            raise self._error(
-                f"it has an axis {extra} that {beside} lacks", f"Either {rename}keep one of it with `select`"
-            )
+            others = [self.open[number].own.key for number in lacking or self.open]
+            rename = f", or say which axis it is, as in `dims: {{{extra}: {others[0]}}}`" if others else ""
+            raise self._error(f"it has an axis {extra} that {beside} lacks", f"Keep one of it with `select`{rename}")
         if names:
             raise self._error(
                 f"it lacks the {listing(names)} axis of {beside}, and nothing is broadcast",
@@ -149,9 +147,7 @@ class _Placer:
         self._refuse_repeats(own, wanted, self.frame.where)
         self._look_up(axis, wanted.holding(self.frame.spread(wanted.values, number)), held, own.name, number >= SPACE)
         if self.source.name == "prediction" and (axis.size != own.size or self.result.matched is not None):
-            raise self._error(
-                f"its {axis.name} is not that of {self.frame.field.outline()}", "Score them apart, with `variables`"
-            )
+            raise self._error(f"its {axis.name} is not that of {self.frame.field.outline()}", "Give them the same")
 
     def _look_up(self, axis: Axis, wanted: Labels, held: Labels, name: str, in_space: bool) -> None:
         found = self._found(axis, wanted, held, name, in_space)
@@ -315,6 +311,8 @@ class _Placer:
         self.result.notes.append(f"In the {self.source.name}, {text}.")
 
     def _error(self, cause: str, fix: str) -> InputError:
+        if self.source.name == "prediction":
+            fix = f"Score {self.variable.name} and {self.frame.field.name} apart, with `variables`"
         return refusal(self.source, self.variable, cause, fix)
 
 

@@ -82,7 +82,11 @@ def _canonical(frame: Frame, axis: int, channels: Sequence[Label]) -> Integers |
         mesh = {key: values for key, values in located.items() if values.size == values.shape[axis]}
         keys = [np.ravel(values % 360 if key == "lon" else values).astype(np.float32) for key, values in mesh.items()]
     if dimension and dimension.labels and not keys:
-        keys = [dimension.labels.values % 360 if dimension.key == "lon" else dimension.labels.values]
+        keys = [
+            dimension.labels.values % 360
+            if (dimension.key, dimension.kind) == ("lon", "number")
+            else dimension.labels.values
+        ]
     order = np.lexsort(keys) if keys else None
     return None if order is None or (np.diff(order) == 1).all() else order
 

@@ -16,7 +16,7 @@ from navier_eval.sources import times
 from navier_eval.sources.labels import HECTOPASCALS, METRES, Labels, decode, epoch_of
 from navier_eval.sources.model import Axis, Field, Points, Start
 from navier_eval.sources.roles import CYCLES, ROLES, TIME, has_names, key_from_attributes, key_of
-from navier_eval.sources.variables import Choice, base
+from navier_eval.sources.variables import Choice, base, is_position
 
 
 class WrongRank(InputError):
@@ -107,7 +107,7 @@ class Describer:
         step, sample = (next((axis for axis in axes if axis.key == key), None) for key in ("step", "sample"))
         if step and step.start and not sample:
             settled = as_forecast(settled, step)
-        return settled, self._points(axes, own, beside)
+        return settled, self._points(axes, own, beside) if dims is not None else _points_by_shape(axes, near)
 
     def _neighbours(self, choice: Choice) -> Iterator[tuple[str, Variable]]:
         """The variables that could describe this one: those of its group and the groups above, nearest last."""
@@ -161,7 +161,8 @@ class Describer:
             key = key_of(renames[name]) if name in renames else key_from_attributes(name, variable.attrs)
             dated = variable.dtype.kind == "M" or " since " in str(variable.attrs.get("units"))
             usual = not dims and ((key in ROLES and key_of(name) == key and name != "pressure") or name == TIME)
-            if name in listed or name in renames or dated or usual or key in ("lat", "lon", "step"):
+            located = key in ("lat", "lon") or is_position(name, near)
+            if name in listed or name in renames or dated or usual or located or key == "step":
                 yield name, (key, variable)
 
     def _settle_time(self, axes: list[Axis], own: tuple[str, ...], beside: Mapping[str, tuple[str, Variable]]) -> None:
@@ -265,6 +266,17 @@ def as_forecast(axes: tuple[Axis, ...], time: Axis) -> tuple[Axis, ...]:
     step = Axis(time.name, "step", "step", time.stored, time.kept, leads)
     others = (step if axis is time else axis for axis in axes if axis is time or axis.key != "step")
     return *others, Axis("start", "sample", "sample", 1, range(1), start, scalar=True)
+
+
+def _points_by_shape(axes: list[Axis], near: Mapping[str, Variable]) -> dict[str, Points]:
+    """Where a file names no axes, its arrays that are named like positions and shaped like space."""
+    space = [axis for axis in axes if axis.role == "space"]
+    found = {}
+    for name, variable in near.items() if space and not any(axis.labels for axis in space) else ():
+        positions = ("lat", "lon", "x", "y", "z") if len(space) == 1 else ("lat", "lon")
+        if key_of(name) in positions and variable.shape == tuple(axis.size for axis in space):
+            found[key_of(name)] = Points(tuple(axis.key for axis in space), variable)
+    return found if found.keys() >= {"x", "y"} or "lat" in found else {}
 
 
 def _runs_along(coordinate: Variable, name: str, size: int) -> bool:

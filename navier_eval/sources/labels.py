@@ -154,7 +154,7 @@ def find(wanted: Labels, held: Labels, circular: bool = False) -> Integers | Non
     if values.dtype.kind != "f" and sought.dtype.kind != "f":
         nearest = np.minimum(np.searchsorted(ranked, sought), len(order) - 1)
         found = np.where(ranked[nearest] == sought, order[nearest], -1)
-        if not circular:
+        if not circular or values.dtype.kind == "U":
             return found
     slack = tolerance(sought, ranked, circular=circular)
     sought, ranked = sought.astype(np.float64), ranked.astype(np.float64)

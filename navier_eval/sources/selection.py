@@ -45,11 +45,13 @@ def chosen_channels(
 ) -> list[Channel]:
     """Channels with no level are kept whichever levels are chosen."""
     if role == "level":
-        levels = list(dict.fromkeys(channel.level for channel in channels if channel.shows_level))
+        layered = [c for c in channels if c.shows_level] or [c for c in channels if c.level is not None]
+        levels = list(dict.fromkeys(channel.level for channel in layered))
         if not levels:
             raise InputError(f"{where}: `select` names a level axis, and there is none. Take it out.")
         kept = [levels[place] for place in positions(_axis_of(role, levels), selection, where)]
-        return [channel for channel in channels if not channel.shows_level or channel.level in kept]
+        dropped = {channel for channel in layered if channel.level not in kept}
+        return [channel for channel in channels if channel not in dropped]
     if isinstance(selection, Span) and role == "channel":
         labels = [channel.label for channel in channels]
         return [channels[place] for place in positions(_axis_of(role, labels), selection, where)]

@@ -9,7 +9,15 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from navier_eval.formats.model import Dataset, Variable
-from navier_eval.sources.roles import has_names, key_from_attributes, named_like_coordinate, named_like_mask
+from navier_eval.sources.roles import (
+    ROLES,
+    TIME,
+    has_names,
+    key_from_attributes,
+    key_of,
+    named_like_coordinate,
+    named_like_mask,
+)
 
 _REFERENCES = {
     "coordinates": "a coordinate",
@@ -105,7 +113,17 @@ def _describing(dataset: Dataset) -> dict[str, str]:
                 found[path] = "a coordinate"
         elif name in dims or (dims and _locates(name, variable)):
             found[path] = "a coordinate"
+        elif is_position(path, dataset.variables) and dataset.variables.keys() - {"x", "y", "z", *dims}:
+            found[path] = "a coordinate"
     return found
+
+
+def is_position(name: str, variables: Mapping[str, Variable]) -> bool:
+    """Whether a variable is the x, y or z of mesh points, though no attribute says so."""
+    if name not in ("x", "y", "z") or name not in variables or "x" not in variables:
+        return False
+    dims = variables[name].dims or ()
+    return bool(dims) and dims == variables["x"].dims and not any(key_of(dim) in (*ROLES, TIME, "x") for dim in dims)
 
 
 def _locates(name: str, variable: Variable) -> bool:
@@ -119,10 +137,10 @@ def _beside_the_data(paths: list[str], variables: Mapping[str, Variable], has_ot
     found |= {path: "named like a mask" for path in paths if named_like_mask(base(path))}
     ranks = {path: len(variables[path].shape) for path in paths}
     highest = max((rank for path, rank in ranks.items() if path not in found), default=-1)
-    if highest < max(ranks.values(), default=0) and not has_other_data and highest < 2:
-        # Nothing else could be the data, as where temperature is `t`.
-        highest = max(ranks.values(), default=0)
-        found = {path: reason for path, reason in found.items() if ranks[path] < highest}
+    if not has_other_data and highest < 2:  # then the data may have such a name, as temperature `t` does
+        top = max(ranks.values(), default=0)
+        fields = [path for path in found if ranks[path] == top and (highest < 0 or (top > 2 and base(path) in "tz"))]
+        found, highest = {path: why for path, why in found.items() if path not in fields}, top if fields else highest
     # MATLAB gives every scalar and vector two axes.
     several = any(max(variables[path].shape, default=1) > 1 for path in paths)
     lesser = [p for p in paths if ranks[p] < highest or (several and max(variables[p].shape, default=1) == 1)]

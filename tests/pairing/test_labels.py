@@ -300,3 +300,8 @@ def test_a_climate_run_keeps_its_times_as_samples():
     assert perfect(data, truth()).pairing.shape[:2] == (1, 10)
     data.time.attrs["bounds"] = "time_bnds"
     assert perfect(data, truth()).pairing.shape[:2] == (10, 1)
+
+
+def test_variables_on_other_grids_are_scored_apart():
+    data = xr.Dataset({"u": field(sample=2, x=3), "w": field(sample=2, x_edge=4, y=2)})
+    refused("apart, with `variables`", paired, data, data)

@@ -143,6 +143,7 @@ def test_variance_may_be_partial_and_come_from_yaml(tmp_path):
     assert paired(data, data, variance={"x": 2}).variance().describe()["values"] == {"p": None, "x": 2, "y": None}
     assert paired(data, data).variance() is None
     refused("'pp'", paired(data, data, variance={"pp": 2}).variance)
+    refused("no value", paired(data, data, variance=xr.Dataset({"a": 1.0, "b": 2.0})).variance)
     refused("negative", paired(data, data, variance=-1).variance)
 
 

@@ -168,3 +168,23 @@ def test_open_dataset_is_lazy_and_named_by_role(tmp_path):
     xr.testing.assert_equal(found.compute(), data.rename(init="sample", lead="step").isel(lon=[2, 0], step=[1]))
     picked = open_dataset(np.arange(6.0).reshape(2, 3), dims=["sample", "channel"], channels={"p": 2})
     assert picked.p.values.tolist() == [2, 5]
+
+
+def test_mesh_positions_are_found_though_no_attribute_names_them(tmp_path):
+    u, (x, y), order = RANDOM.normal(size=(2, 9)), RANDOM.random((2, 9)), RANDOM.permutation(9)
+    mesh = xr.Dataset({"u": (("sample", "node"), u), "x": ("node", x), "y": ("node", y)})
+    assert labels(perfect(mesh, mesh.isel(node=order))) == ["u"]
+    path = hdf5(tmp_path / "a.h5", u=u[:, order], x=x[order], y=y[order])
+    perfect(mesh, {"path": path, "dims": ["sample", "point"]})
+
+
+@pytest.mark.parametrize(
+    ("shapes", "data"),
+    [
+        ({"x": (6, 3), "u": (6,)}, "u"),
+        ({"t": (2, 3, 4), "nu": (2,), "lat": (3,)}, "t"),
+        ({"x": (4,), "y": (2, 4)}, "y"),
+    ],
+)
+def test_data_among_arrays_named_like_coordinates(shapes, data):
+    assert [field.name for field in opened({name: np.zeros(shape) for name, shape in shapes.items()}).fields] == [data]
