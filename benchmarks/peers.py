@@ -1,6 +1,6 @@
 """Do a workload's job without navier-eval's engine: python -m benchmarks.peers PEER FOLDER.
 
-Each peer imports only what it needs, so that the whole process can be timed. It prints the first metric's overall value.
+Each peer imports only what it needs, so that the whole process can be timed. It prints the first overall value.
 """
 
 import json
@@ -51,7 +51,7 @@ def with_xarray(folder: Path, config: dict) -> float | None:
         pa, ta = p.fields - climate.fields, t.fields - climate.fields
         mse, pt, pp, tt = (x.weighted(weights).mean(["lat", "lon"]) for x in ((pa - ta) ** 2, pa * ta, pa**2, ta**2))
         return float(dask.compute(np.sqrt(mse).mean("time"), (pt / np.sqrt(pp * tt)).mean("time"))[0].mean())
-    error = p - aligned(t, p)
+    error = (p - aligned(t, p)).map(lambda x: x.astype(np.promote_types(x.dtype, "f4"), copy=False))
     over = [dim for dim in error.dims if dim not in config.get("by", ["channel"])]
     parts = [
         error,
