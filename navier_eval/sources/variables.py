@@ -111,9 +111,11 @@ def _describing(dataset: Dataset) -> dict[str, str]:
             timed = key_from_attributes(name, variable.attrs) in ("sample", "step", "member")
             if timed or (name not in ("t", "z") and named_like_coordinate(name)):  # temperature and geopotential
                 found[path] = "a coordinate"
-        elif name in dims or (dims and _locates(name, variable)):
-            found[path] = "a coordinate"
-        elif is_position(path, dataset.variables) and dataset.variables.keys() - {"x", "y", "z", *dims}:
+        elif (
+            name in dims
+            or (dims and _locates(name, variable))
+            or (is_position(path, dataset.variables) and dataset.variables.keys() - {"x", "y", "z", *dims})
+        ):
             found[path] = "a coordinate"
     return found
 
