@@ -77,7 +77,7 @@ def test_unmatched_fields_are_dropped_on_request():
 def test_target_times_may_be_missing_but_not_repeated():
     target = truth()
     times = target.time.values.copy()
-    times[-2:] = np.datetime64("NaT")
+    times[-2:] = np.datetime64("NaT", "ns")
     perfect(forecast(target), target.assign_coords(time=times))
     times[-2:] = times[0]
     refused("2020-02-27T00:00:00 more than once", paired, forecast(target), target.assign_coords(time=times))
