@@ -95,6 +95,18 @@ def test_views_and_functions(cupy, pair):
     assert_same(report, evaluate(*map(side, pair), metrics=metrics, by=["sample"]))
 
 
+def test_regions_of_an_ensemble_mean(cupy, pair):
+    coords = {"lat": np.linspace(-80, 80, 9)}
+
+    def sides(place):
+        members = np.stack([pair[0], pair[0] * 1.1])
+        return xr.DataArray(place(members), coords, ("member", *DIMS)), xr.DataArray(place(pair[1]), coords, DIMS)
+
+    regions = {"north": {"lat": [0, 90]}, "tropics": {"lat": [-20, 20]}}
+    keys = KEYS | {"ensemble": "mean", "regions": regions, "by": ["region"]}
+    assert_same(evaluate(*sides(cupy.asarray), **keys), evaluate(*sides(np.asarray), **keys))
+
+
 def test_an_empty_field_is_found(cupy, pair):
     pair[1][2, 1] = np.nan
     with pytest.raises(InputError, match="sample 2, step 1"):
