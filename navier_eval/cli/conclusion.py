@@ -17,6 +17,8 @@ from navier_eval.reports.model import Report
 from navier_eval.reports.output import check_outputs, read_report, write_reports
 from navier_eval.reports.terminal import show
 
+FAILURE = "NaN, infinite or unwritten where the target has data, or has diverged"
+
 
 class Conclusion:
     """Making one checks the outputs, the rules and the baseline, so that no long read is wasted on them."""
@@ -44,6 +46,6 @@ class Conclusion:
             if verdict:
                 show_verdict(verdict, console)
         if report.failed:
-            print("Failed: the prediction is NaN, infinite or unwritten where the target has data.", file=sys.stderr)
+            print(f"Failed: the prediction is {FAILURE}.", file=sys.stderr)
         if report.failed or (verdict and not verdict.passed):
             raise typer.Exit(1)

@@ -11,12 +11,13 @@ from navier_eval.arrays import Floats
 from navier_eval.engine.state import Table
 from navier_eval.metrics import moments
 from navier_eval.metrics.declaration import Metric
-from navier_eval.metrics.moments import Moments, Totals
+from navier_eval.metrics.functional import FunctionalMetric
+from navier_eval.metrics.moments import SQUARABLE, Moments, Totals
 from navier_eval.plan.groups import Groups
 from navier_eval.plan.model import Level, Scorer
 
 # The columns of a table of averages. All merge by addition.
-COUNT, FAILED, GROUPS, TOTAL, TOTAL_WITHOUT_EPS, OVERFLOWED = range(6)
+COUNT, FAILED, GROUPS, TOTAL, TOTAL_WITHOUT_EPS, OVERFLOWED, UNFILLED, DIVERGED = range(8)
 
 
 def averages(scorer: Scorer, level: Level, table: Table, groups: Groups, by_channel: Mapping[str, Floats]) -> Table:
@@ -27,8 +28,8 @@ def averages(scorer: Scorer, level: Level, table: Table, groups: Groups, by_chan
         statistics = {name: values[channels] for name, values in by_channel.items()}
     has_moments = scorer.reduction.gives_moments
     totals = (Moments if has_moments else Totals)(table.rows, scorer.options, statistics)
-    filled = table.rows[:, moments.WEIGHT if has_moments else moments.COUNT] != 0
-    rows = np.zeros((len(filled), OVERFLOWED + 1))
+    filled = totals.weight != 0
+    rows = np.zeros((len(filled), DIVERGED + 1))
     rows[:, :GROUPS] = table.rows[:, : moments.FAILED + 1]
     rows[:, GROUPS] = filled
     with np.errstate(all="ignore"):
@@ -37,7 +38,14 @@ def averages(scorer: Scorer, level: Level, table: Table, groups: Groups, by_chan
             exact = replace(totals, options={**scorer.options, "eps": 0.0})
             np.copyto(rows[:, TOTAL_WITHOUT_EPS], scorer.metric.formula(exact), where=filled)
     if has_moments:
-        rows[:, OVERFLOWED] = np.isinf(table.rows[:, moments.SQUARED])
+        rows[:, OVERFLOWED] = ~np.isfinite(table.rows[:, moments.SQUARED])
+        if not scorer.metric.term:  # a term with no value overflows too, and so does a huge target
+            rows[:, DIVERGED] = rows[:, OVERFLOWED] * (table.rows[:, moments.T_ABSOLUTE] < SQUARABLE)
+    else:
+        rows[:, UNFILLED] = table.rows[:, moments.UNFILLED]
+        rows[rows[:, UNFILLED] > 0, TOTAL] = np.nan
+        if not isinstance(scorer.metric, FunctionalMetric):
+            rows[:, OVERFLOWED] = rows[:, DIVERGED] = np.isinf(totals.sums).any(axis=1)
     return Table(table.numbers // groups.count(level.groups[len(level.rows) :]), rows).joined(moments=False)
 
 

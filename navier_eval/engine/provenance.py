@@ -36,11 +36,10 @@ def metric_record(
     if scorer.estimates_variance:
         official = ~np.isnan(scorer.by_channel["variance"])
         statistics["variance"] = _variance(statistics.get("variance"), official, by_channel["variance"], labels)
-    best = options.get("best")
     return MetricRecord(
         definition=metric.definition,
-        direction=options.get("direction") or metric.direction,
-        best=metric.best if best is None else best,
+        direction=scorer.direction,
+        best=scorer.best,
         options={name: value for name, value in options.items() if name not in NOT_OPTIONS},
         statistics=statistics,
         per=list(options["per"]),

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 from navier_eval.arrays import CHANNEL, SPACE, Box, Shape, Values, cut, extent, namespace, picked, side_by_side
 from navier_eval.kernels.backend import Backend, Operands
 from navier_eval.pairing.operand import Operand
-from navier_eval.plan.model import Plan
+from navier_eval.plan.model import Plan, Reference
 
 
 class Slot:
@@ -66,9 +68,29 @@ class Reader:
                 *(prediction.scale, prediction.offset, target.scale, target.offset),
             )
         )
-        if plan.matched is not None:
-            matched = cut(plan.matched if channels is None else picked(plan.matched, channels), box[:SPACE])
-            if not matched.all():
-                matched = self._backend.place(matched.reshape(matched.shape + (1,) * (len(box) - SPACE)))
-                mask = matched if mask is None else matched & (mask != 0)
+        mask = self._within(mask, plan.matched, box, channels)
         return Operands(namespace(p).broadcast_to(p, extent(box)), t, None, mask, None, *scaling)
+
+    def reference(self, reference: Reference, sides: Operands, box: Box, channels: tuple[int, ...] | None) -> Operands:
+        """`sides` with a reference for the prediction. The mask is another only if it lacks values that are scored."""
+        quantity, xp = reference.values, namespace(sides.t)
+        p, scale, offset = (
+            self.read(each, box, channels) for each in (quantity.values, quantity.scale, quantity.offset)
+        )
+        present = reduce(and_, (xp.isfinite(each) for each in (p, scale, offset) if each is not None))
+        present, mask = self._within(present, reference.matched, box, channels), sides.mask
+        if not present.all():
+            wanted = True if mask is None else mask != 0
+            if (~present & wanted & xp.isfinite(sides.t)).any():
+                mask = present & wanted
+        return sides._replace(p=xp.broadcast_to(p, extent(box)), p_scale=scale, p_offset=offset, mask=mask)
+
+    def _within(self, mask: Values, fields: NDArray[Any] | None, box: Box, channels: tuple[int, ...] | None) -> Values:
+        """A mask, less the fields that are False."""
+        if fields is None:
+            return mask
+        fields = cut(fields if channels is None else picked(fields, channels), box[:SPACE])
+        if fields.all():
+            return mask
+        fields = self._backend.place(fields.reshape(fields.shape + (1,) * (len(box) - SPACE)))
+        return fields if mask is None else fields & (mask != 0)

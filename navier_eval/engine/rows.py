@@ -10,22 +10,26 @@ import numpy as np
 from navier_eval.arrays import Floats
 from navier_eval.engine.averages import (
     COUNT,
+    DIVERGED,
     FAILED,
     GROUPS,
     OVERFLOWED,
     TOTAL,
     TOTAL_WITHOUT_EPS,
+    UNFILLED,
     averages,
     row_values,
 )
+from navier_eval.engine.skill import add_skill
 from navier_eval.engine.state import State, Table
+from navier_eval.engine.worst import worst
 from navier_eval.metrics import moments
 from navier_eval.metrics.declaration import DATA, SQUARED
 from navier_eval.metrics.moments import Moments
 from navier_eval.pairing.model import Pairing
 from navier_eval.plan.binding import Bound
 from navier_eval.plan.groups import Axes
-from navier_eval.plan.model import Level, Plan, Reduction, Scorer
+from navier_eval.plan.model import Level, Plan, Ranking, Reduction, Scorer
 from navier_eval.reports.model import Label, Row
 
 MOST_DEVIATIONS = 5  # of a channel's mean anomaly
@@ -35,7 +39,8 @@ EPS_MATTERS = 0.01
 class Finisher:
     def __init__(self, plan: Plan, pairing: Pairing, state: State) -> None:
         self._plan, self._pairing, self._state = plan, pairing, state
-        self._labels = cache(self._labels_of)
+        self.labels = cache(self._labels_of)
+        self.with_gaps: dict[str, None] = {}  # the references found to lack values that the prediction has
         self._places: dict[tuple[Axes, bytes], list[dict[str, Label]]] = {}
 
     def by_channel(self, reduction: Reduction) -> Moments:
@@ -58,18 +63,32 @@ class Finisher:
             key.output: prefix + key.output if key.output else scorer.name for key in self._state if key[:2] in owners
         }
 
+    def averages(self, scorer: Scorer, level: Level, output: str, forecast: str = "") -> Table:
+        if (key := scorer.key(level, output, forecast)) in self._state:
+            return self._state[key]
+        if (key := scorer.reduction.key(level.groups, output, forecast)) in self._state:
+            return averages(scorer, level, self._state[key], self._plan.groups, self.statistics(scorer))
+        return Table(np.zeros(0, np.int64), np.zeros((0, DIVERGED + 1)))  # a function was never called
+
     def rows(self, bound: Bound, output: str, name: str) -> Iterator[Row]:
         scorer = bound.scorer
-        statistics, suspect = self.statistics(scorer), self._far_from_climatology(scorer)
         for level in scorer.levels:
-            if (key := scorer.key(level, output)) in self._state:
-                table = self._state[key]
-            else:
-                table = self._state[scorer.reduction.key(level.groups, output)]
-                table = averages(scorer, level, table, self._plan.groups, statistics)
-            yield from self._rows(bound, level, table, name, suspect)
+            table = self.averages(scorer, level, output)
+            rows = dict(self._rows(bound, level, table, name))
+            for reference in self._plan.references:
+                if scorer in reference.scorers:
+                    theirs, beside = (self.averages(scorer, level, output, each) for each in reference.forecasts)
+                    if add_skill(rows, table, scorer, reference.name, theirs, beside):
+                        self.with_gaps[reference.name] = None
+            yield from rows.values()
 
-    def _rows(self, bound: Bound, level: Level, table: Table, name: str, suspect: set[int]) -> Iterator[Row]:
+    def worst_rows(self, bound: Bound, ranking: Ranking, output: str, name: str) -> list[Row]:
+        table = worst(ranking, self.averages(bound.scorer, ranking.level, output), self._plan.groups.sizes["sample"])
+        return [row for _, row in self._rows(bound, ranking.level, table, name)] if len(table.numbers) else []
+
+    def _rows(self, bound: Bound, level: Level, table: Table, name: str) -> Iterator[tuple[int, Row]]:
+        """Each with its index in the table."""
+        suspect = self._far_from_climatology(bound.scorer)
         metric, positions = bound.scorer.metric, self._plan.groups.positions(level.rows, table.numbers)
         eps = bound.scorer.options.get("eps")
         with np.errstate(all="ignore"):
@@ -97,11 +116,14 @@ class Finisher:
             if not kept[cover]:
                 continue
             if is_sound and not unfit[cover]:
-                yield Row(name, at, value, True, None, count, units[cover], 0, notes.get(index))
+                yield index, Row(name, at, value, True, None, count, units[cover], 0, notes.get(index))
             else:
                 totals = table.rows[index]
                 reason = _reason(totals) or unfit[cover] or metric.undefined
-                yield Row(name, at, None, False, reason, count, units[cover], int(totals[FAILED]))
+                yield (
+                    index,
+                    Row(name, at, None, False, reason, count, units[cover], int(totals[FAILED] or totals[DIVERGED])),
+                )
 
     def _covered(self, axis: str | None, channels: int) -> Sequence[Sequence[int]]:
         if axis == "variable":
@@ -113,7 +135,7 @@ class Finisher:
         """Metrics share these: a million rows have far fewer places."""
         if (key := (axes, table.numbers.tobytes())) not in self._places:
             positions = self._plan.groups.positions(axes, table.numbers)
-            labels = [map(self._labels(axis).__getitem__, positions[axis].tolist()) for axis in axes]
+            labels = [map(self.labels(axis).__getitem__, positions[axis].tolist()) for axis in axes]
             self._places[key] = [dict(zip(axes, each, strict=True)) for each in zip(*labels, strict=True)] or [{}]
         return self._places[key]
 
@@ -140,7 +162,7 @@ class Finisher:
         if not channels:
             return None
         return (
-            f"the target of {self._labels('channel')[min(channels)]} lies over {MOST_DEVIATIONS} standard deviations "
+            f"the target of {self.labels('channel')[min(channels)]} lies over {MOST_DEVIATIONS} standard deviations "
             "from the climatology, which may be all zeros, normalised or in other units"
         )
 
@@ -150,6 +172,10 @@ def _reason(totals: Floats) -> str | None:
         return f"the prediction is NaN, infinite or unwritten at {totals[FAILED]:,.0f} of {totals[COUNT]:,.0f} values"
     if not totals[GROUPS]:
         return "nothing here is scored: every value is masked, missing in the target, or of weight 0"
+    if totals[DIVERGED]:
+        return "the prediction has diverged: its error is too large to square"
+    if totals[UNFILLED]:
+        return f"the target has gaps, and {moments.NEEDS_FILL}"
     if totals[OVERFLOWED]:
         return "an error is too large to square, or a term has no value"
     return None

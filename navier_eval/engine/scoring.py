@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from navier_eval.arrays import ROLES, Integers
@@ -15,8 +16,9 @@ from navier_eval.engine.state import State
 from navier_eval.errors import InputError, listing
 from navier_eval.kernels.devices import choose_device
 from navier_eval.metrics.requests import Request
-from navier_eval.plan import make_plan
+from navier_eval.plan import make_plan, references
 from navier_eval.plan.binding import Binder
+from navier_eval.plan.model import Scorer
 from navier_eval.plan.passes import Budget
 from navier_eval.reports.model import Report
 
@@ -32,7 +34,7 @@ class Scoring:
         heavy_views = {each.reduction for each in scorers if each.reduction.view and each.reduction.view.heavy}
         heavy_values = len(heavy_views) * math.prod(self._pairing.shape)
         self.device = choose_device(resources.device, arrays, heavy_values=heavy_values, memory=resources.memory)
-        self.plan = make_plan(binder, scorers, Budget(self.device.block_values, resources.memory))
+        self.plan = make_plan(binder, self.bound, Budget(self.device.block_values, resources.memory))
         self.execution = Execution(self.plan, self.device, resources, self._refuse_unmatched)
 
         levels = [level.rows for scorer in scorers for level in scorer.levels]
@@ -62,7 +64,7 @@ class Scoring:
                 f"{self._target}: nothing is left to score, since {cause}. Check `mask`, `invert` and the file."
             )
 
-        describe = cache(lambda fitted: fitted.describe())
+        describe, named = cache(lambda fitted: fitted.describe()), dict[str, tuple[Scorer, str]]()
         for bound in self.bound:
             record = provenance.metric_record(bound, describe, finisher.statistics(bound.scorer), labels)
             for output, name in finisher.outputs(bound.scorer).items():
@@ -70,6 +72,9 @@ class Scoring:
                     raise InputError(f"two results are called {name!r}. Give the function's metric the option `name`.")
                 report.metrics[name] = record
                 report.results += finisher.rows(bound, output, name)
+                named[name] = bound.scorer, output
+                if (ranking := self.plan.ranking) and ranking.scorer is bound.scorer and not report.worst:
+                    report.worst = finisher.worst_rows(bound, ranking, output, name)
         if self.bound and not report.results:
             raise InputError(
                 f"{self._target}: every row would pool channels in different units. "
@@ -80,6 +85,21 @@ class Scoring:
         run.device, run.by, run.workers = self.device.name, list(self._binder.by), self.execution.workers
         run.passes, run.bytes_scored, run.notes = len(self.plan.passes), self.plan.bytes, list(self._binder.notes)
         run.device_name = self.device.description
+        self._describe_references(report, finisher.with_gaps)
+        if self._binder.config.intervals:
+            from navier_eval.engine.intervals import add_intervals
+
+            add_intervals(report, self.plan, state, finisher, named, are_times=pairing.samples_are_times)
+
+    def _describe_references(self, report: Report, with_gaps: Collection[str]) -> None:
+        for name in (reference.name for reference in self.plan.references):
+            report.inputs.references[name] = references.describe(name, self.paired)
+            unfit = defaultdict(list)
+            for scorer in self.plan.scorers:
+                unfit[references.unfit(name, scorer)].append(scorer.name)
+            report.run.notes += [f"No {name} for {listing(names)}: {why}." for why, names in unfit.items() if why]
+            if name in with_gaps:
+                report.run.notes.append(f"Where {name} lacks values, skill against it leaves them out of both sides.")
 
     @property
     def _target(self) -> str:

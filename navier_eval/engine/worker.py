@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 
-from navier_eval.arrays import Box
+from navier_eval.arrays import MEMBER, Box
 from navier_eval.engine.averages import averages
 from navier_eval.engine.cells import Cells
 from navier_eval.engine.gaps import note_gaps
 from navier_eval.engine.reader import Reader
 from navier_eval.engine.state import State, Table, stacked
 from navier_eval.engine.viewing import averaged_over_members, viewed
-from navier_eval.kernels.backend import Backend
+from navier_eval.engine.worst import worst
+from navier_eval.kernels.backend import Backend, Operands
 from navier_eval.metrics.moments import COUNT
 from navier_eval.plan.groups import CELL, Axes
-from navier_eval.plan.model import Pass, Plan, Step
+from navier_eval.plan.model import Pass, Plan, Reference, Step
 from navier_eval.plan.passes import BLOCK_ROWS
+
+Reduced: TypeAlias = tuple[Step, str, Table]  # with the output's name
 
 
 class Worker:
@@ -26,41 +31,60 @@ class Worker:
     def __init__(self, plan: Plan, backend: Backend) -> None:
         self._plan, self._backend = plan, backend
         self._reader, self._cells = Reader(plan, backend), Cells(plan, backend)
+        self._steps_for = cache(Reference.steps)
 
     def run(self, unit: int) -> State:
         its_pass, blocks = self._plan.unit(unit)
-        state, waiting, rows = State(), dict[tuple[Step, str], list[Table]](), 0
+        state, waiting, rows = State(), dict[tuple[Step, str, str], list[Table]](), 0
         with self._backend, np.errstate(all="ignore"):
             for number in blocks:
-                for step, output, table in self._reduce(its_pass, its_pass.blocks[number], state):
-                    waiting.setdefault((step, output), []).append(table)
+                for step, output, forecast, table in self._forecasts(its_pass, its_pass.blocks[number], state):
+                    waiting.setdefault((step, output, forecast), []).append(table)
                     rows += len(table.numbers)
                 if rows >= BLOCK_ROWS or number == blocks[-1]:
-                    for (step, output), tables in waiting.items():
-                        self._keep(step, output, stacked(tables), state)
+                    for (step, output, forecast), tables in waiting.items():
+                        self._keep(step, output, forecast, stacked(tables), state)
                     waiting, rows = {}, 0
         return state
 
-    def _reduce(self, its_pass: Pass, box: Box, state: State) -> Iterator[tuple[Step, str, Table]]:
-        channels, target_only = its_pass.channels, all(step.reduction.target_only for step in its_pass.steps)
-        sides = self._reader.sides(box, channels, target_only=target_only)
-        averaged = averaged_over_members(sides) if any(s.reduction.averages_members for s in its_pass.steps) else sides
+    def _forecasts(self, its_pass: Pass, box: Box, state: State) -> Iterator[tuple[Step, str, str, Table]]:
+        """A block's tables for the prediction, for each reference, and for the prediction where that one has values."""
+        target_only = all(step.reduction.target_only for step in its_pass.steps)
+        sides = self._reader.sides(box, its_pass.channels, target_only=target_only)
+        own = list(self._reduce(its_pass, its_pass.steps, sides, box))
+        for step, output, table in own:
+            if step.reduction is self._plan.signature:
+                values = sides.p.size // (sides.p.shape[MEMBER] if step.reduction.averages_members else 1)
+                if step.by_region or table.rows[:, COUNT].sum() < values:
+                    note_gaps(sides, box, self._plan.shape, self._backend, state)
+            yield step, output, "", table
+        for reference in self._plan.references:
+            if not (steps := self._steps_for(reference, its_pass)):
+                continue
+            theirs = self._reader.reference(reference, sides, box, its_pass.channels)
+            beside: Iterable[Reduced] = [(steps[step], output, table) for step, output, table in own if step in steps]
+            if theirs.mask is not sides.mask:
+                beside = self._reduce(its_pass, steps.values(), sides._replace(mask=theirs.mask), box)
+            both = self._reduce(its_pass, steps.values(), theirs, box), beside
+            for forecast, tables in zip(reference.forecasts, both, strict=True):
+                yield from ((step, output, forecast, table) for step, output, table in tables)
+
+    def _reduce(self, its_pass: Pass, steps: Collection[Step], sides: Operands, box: Box) -> Iterator[Reduced]:
+        channels = its_pass.channels
+        averaged = averaged_over_members(sides) if any(step.reduction.averages_members for step in steps) else sides
         with_views = []
-        for step in its_pass.steps:
+        for step in steps:
             reduction = step.reduction
             weight, centre = (self._reader.read(each, box, channels) for each in (reduction.weights, reduction.centre))
             operands = (averaged if reduction.averages_members else sides)._replace(weight=weight, centre=centre)
             if reduction.view:
                 with_views.append((step, operands))
-                continue
-            table = self._cells.reduce(step, operands, box)
-            if reduction is self._plan.signature and (step.by_region or table.rows[:, COUNT].sum() < operands.p.size):
-                note_gaps(sides, box, self._plan.shape, self._backend, state)
-            yield step, "", table
+            else:
+                yield step, "", self._cells.reduce(step, operands, box)
         for step, output, values, place in viewed(with_views, its_pass, box, self._backend.piece_values):
             yield step, output, self._cells.reduce(step, values, place)
 
-    def _keep(self, step: Step, output: str, cells: Table, state: State) -> None:
+    def _keep(self, step: Step, output: str, forecast: str, cells: Table, state: State) -> None:
         groups, reduction = self._plan.groups, step.reduction
         positions = groups.positions(CELL, cells.numbers)
 
@@ -73,7 +97,9 @@ class Worker:
 
         grouped = {axes: by(axes) for axes in {*step.stored, *(level.groups for _, level in step.finished)}}
         for axes in step.stored:
-            state.add(reduction.key(axes, output), grouped[axes])
+            state.add(reduction.key(axes, output, forecast), grouped[axes])
         for scorer, level in step.finished:
             finished = averages(scorer, level, grouped[level.groups], groups, scorer.by_channel)
-            state.add(scorer.key(level, output), finished)
+            if step.trims and (ranking := self._plan.ranking) and ranking[:2] == (scorer, level):
+                finished = worst(ranking, finished, groups.sizes["sample"])
+            state.add(scorer.key(level, output, forecast), finished)

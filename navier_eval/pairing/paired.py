@@ -54,7 +54,8 @@ class Paired:
             target=self._quantity(found.target, config.target, found.target),
             matched=found.matched,
             labels=self._role_labels,
-            samples_are_times=(sample := frame.axis(SAMPLE)) is not None and sample.kind == "date",
+            samples_are_times=((sample := frame.axis(SAMPLE)) is not None and sample.kind == "date")
+            or found.target.placements[0].by_valid_time,
             latitude=self._degrees("lat"),
             longitude=self._degrees("lon"),
             log=self._log,

@@ -7,22 +7,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from navier_eval.arrays import ROLES
-from navier_eval.plan.binding import Binder
+from navier_eval.plan.batches import cut_batches
+from navier_eval.plan.binding import Binder, Bound
+from navier_eval.plan.extras import ranking, sums_in_a_batch
 from navier_eval.plan.groups import Groups
-from navier_eval.plan.model import Plan, Scorer
+from navier_eval.plan.model import Plan
 from navier_eval.plan.passes import Budget, Planner
+from navier_eval.plan.references import with_references
 
 
-def make_plan(binder: Binder, scorers: Sequence[Scorer], budget: Budget) -> Plan:
+def make_plan(binder: Binder, bounds: Sequence[Bound], budget: Budget) -> Plan:
+    scorers, ranked = [bound.scorer for bound in bounds], ranking(binder, bounds)
     pairing, mask, signature = binder.paired.pairing, binder.paired.mask(), binder.signature()
     numbers: dict[str, int] = {}
     variables = np.array([numbers.setdefault(channel.variable, len(numbers)) for channel in pairing.channels])
     groups = Groups(
         dict(zip(ROLES, pairing.shape, strict=False), variable=len(numbers), region=len(binder.regions) + 1), variables
     )
-    planner = Planner(pairing, groups, scorers, budget)
+    if binder.config.intervals and "sample" in pairing.roles:
+        batches = cut_batches(pairing.labels("sample"), sums_in_a_batch(scorers, groups))
+        groups = Groups({**groups.sizes, "batch": batches.count}, variables, batches)
+    planner = Planner(pairing, groups, scorers, budget, ranked)
     passes = planner.passes(signature)
-    return Plan(
+    plan = Plan(
         shape=pairing.shape,
         groups=groups,
         prediction=pairing.prediction,
@@ -35,4 +42,6 @@ def make_plan(binder: Binder, scorers: Sequence[Scorer], budget: Budget) -> Plan
         passes=passes,
         bytes_per_worker=planner.bytes_per_worker,
         bytes=planner.bytes,
+        ranking=ranked,
     )
+    return with_references(plan, binder, budget.memory)

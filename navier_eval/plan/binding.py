@@ -8,19 +8,18 @@ from functools import cached_property
 
 import numpy as np
 
-from navier_eval.arrays import CHANNEL, ROLES, Floats, on_host, whole
+from navier_eval.arrays import CHANNEL, MEMBER, ROLES, Floats, on_host, whole
 from navier_eval.errors import InputError, Lacking, listing
 from navier_eval.metrics.declaration import DIMENSIONLESS, Metric, Options
+from navier_eval.metrics.grid import NAME_AXES, Grid, StoredVariable
 from navier_eval.metrics.requests import Request
-from navier_eval.metrics.views import Grid, StoredVariable, Term, View
+from navier_eval.metrics.views import Term, View
 from navier_eval.pairing import Paired
 from navier_eval.pairing.model import Fitted
 from navier_eval.pairing.operand import varying
 from navier_eval.plan.groups import Axes
 from navier_eval.plan.model import Level, Reduction, Scorer
 from navier_eval.plan.regions import fit_regions
-
-NAME_AXES = "Name the axes on each side, as in `dims: [sample, x, y, channel]`, or with --dims."
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +59,13 @@ class Binder:
             roles=pairing.roles,
             named=pairing.named,
             channels=labels,
+            units=tuple(channel.units for channel in pairing.channels),
             variables=tuple(variables),
             space=space,
             on_sphere=pairing.latitude is not None or "lat" in space,
+            masked=self.paired.mask() is not None,
+            target=listing(pairing.inputs["target"].get("files") or ["the target"], most=1),
+            target_has_members=MEMBER in pairing.target.values.axes(),
             velocity=self.config.velocity,
             spacing=self.config.spacing,
         )
@@ -80,7 +83,7 @@ class Binder:
             self.notes.append("`regions` is not used, since `by` does not name region.")
         lacking = [axis for axis in by if axis in ROLES[:CHANNEL] and axis not in pairing.roles]
         if lacking and not pairing.named:
-            raise InputError(f"{self._files}: `by` names {listing(lacking)}, but the axes have no names. {NAME_AXES}")
+            raise InputError(f"{self.files}: `by` names {listing(lacking)}, but the axes have no names. {NAME_AXES}")
         self.notes += [f"The data has no {axis} axis, so there are no rows by {axis}." for axis in lacking]
         return tuple(axis for axis in by if axis not in lacking)
 
@@ -94,7 +97,7 @@ class Binder:
                 bound[request] = self._bound(request, request.metric)
             except Lacking as lack:
                 if request.named:
-                    raise InputError(f"{request.name} on {self._files}: {lack}") from None
+                    raise InputError(f"{request.name} on {self.files}: {lack}") from None
                 skipped[request.name] = str(lack)
         return [bound[request] for request in requests if request in bound], skipped
 
@@ -105,7 +108,7 @@ class Binder:
         return next(plain, None) or Reduction("target", averages_members=has_members, target_only=True)
 
     @property
-    def _files(self) -> str:
+    def files(self) -> str:
         return listing(self.paired.pairing.inputs["prediction"].get("files") or ["the prediction"], most=1)
 
     def _bound(self, request: Request, metric: Metric) -> Bound:
@@ -117,7 +120,9 @@ class Binder:
         }
         if "variance" in metric.statistics:
             by_channel.setdefault("variance", np.full(len(self.grid.channels), np.nan))
-        view = Term(metric.term) if metric.term else metric.view(options, self.grid) if metric.view else None
+        grid = replace(self.grid, required=request.named)
+        view = Term(metric.term) if metric.term else metric.view(options, grid) if metric.view else None
+        options |= view.settings(grid) if view else {}
         averages_members = self._averages_members(view, request.name)
         if "member" in self.grid.roles and not (view and view.takes_members):
             options["ensemble"] = self.config.ensemble
@@ -138,9 +143,15 @@ class Binder:
         pools = (
             self.config.pool_channels or metric.units is None or (metric.units == DIMENSIONLESS and "channel" in per)
         )
+        pools |= bool(view and view.channels)  # it chose them, and has seen to their units
         if not pools and not {"channel", "variable"} & set(by) and len(declared := set(filter(None, units))) > 1:
+            if "channel" in gone:
+                raise Lacking(
+                    f"it adds up channels in different units ({listing(sorted(declared))}). "
+                    "`select` some of them, or set `pool_channels: true`."
+                )
             raise InputError(
-                f"{request.name} on {self._files}: every row would pool channels in different units "
+                f"{request.name} on {self.files}: every row would pool channels in different units "
                 f"({listing(sorted(declared))}). Add channel to `by`, or set `pool_channels: true`."
             )
 
@@ -191,7 +202,7 @@ class Binder:
             return False
         if self.config.ensemble is None and self.grid.shape[ROLES.index("member")] > 1:
             raise InputError(
-                f"{name} on {self._files}: the prediction has members. "
+                f"{name} on {self.files}: the prediction has members. "
                 "Set `ensemble: mean` to score their mean, or `ensemble: each` to score every member."
             )
         return self.config.ensemble == "mean"

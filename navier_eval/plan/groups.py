@@ -10,16 +10,19 @@ from typing import TypeAlias
 import numpy as np
 
 from navier_eval.arrays import ROLES, Integers
+from navier_eval.plan.batches import Batches
 
 Axes: TypeAlias = tuple[str, ...]
 Positions: TypeAlias = Mapping[str, Integers]
 CELL = (*ROLES, "region")  # the finest grain
+FINER = {"variable": "channel", "batch": "sample"}
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
     sizes: Mapping[str, int]  # of each role, of `variable`, and of `region`, whose last entry is everywhere
     variables: Integers  # each channel's
+    batches: Batches | None = None  # with intervals, which add the axis `batch`
 
     def count(self, axes: Axes) -> int:
         return math.prod(self.sizes[axis] for axis in axes)
@@ -28,9 +31,13 @@ class Groups:
         """The group of each of `count` cells."""
         numbers = np.zeros(count, np.int64)
         for axis in axes:
-            along = self.variables[positions["channel"]] if axis == "variable" else positions[axis]
-            numbers = numbers * self.sizes[axis] + along
+            numbers = numbers * self.sizes[axis] + self._along(axis, positions)
         return numbers
+
+    def _along(self, axis: str, positions: Positions) -> Integers:
+        if axis == "batch" and self.batches:
+            return self.batches.of(positions["sample"])
+        return self.variables[positions["channel"]] if axis == "variable" else positions[axis]
 
     def positions(self, axes: Axes, numbers: Integers) -> dict[str, Integers]:
         along = np.unravel_index(numbers, [self.sizes[axis] for axis in axes]) if axes else ()
@@ -39,4 +46,4 @@ class Groups:
 
 def paired_axes(axes: Axes) -> frozenset[int]:
     """The paired axes that must be kept to tell these groups apart."""
-    return frozenset(ROLES.index("channel" if axis == "variable" else axis) for axis in axes if axis != "region")
+    return frozenset(ROLES.index(FINER.get(axis, axis)) for axis in axes if axis != "region")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple
@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from navier_eval.arrays import Floats, Shape
-from navier_eval.metrics.declaration import Metric, Options
+from navier_eval.metrics.declaration import Direction, Metric, Options
 from navier_eval.metrics.views import View
 from navier_eval.pairing.model import Quantity
 from navier_eval.pairing.operand import Operand
@@ -28,6 +28,7 @@ class Key(NamedTuple):
     owner: str  # a reduction, or for averages a metric
     output: str  # where a view names several
     axes: Axes  # its rows are numbered over these
+    forecast: str = ""  # the prediction, or one of a reference's `forecasts`
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +55,8 @@ class Reduction:
     def gives_moments(self) -> bool:
         return not (self.view and self.view.gives_sums)
 
-    def key(self, groups: Axes, output: str = "") -> Key:
-        return Key("moments" if self.gives_moments else "sums", self.name, output, groups)
+    def key(self, groups: Axes, output: str = "", forecast: str = "") -> Key:
+        return Key("moments" if self.gives_moments else "sums", self.name, output, groups, forecast)
 
 
 class Level(NamedTuple):
@@ -81,8 +82,59 @@ class Scorer:
     def estimates_variance(self) -> bool:
         return any(value != value for value in self.by_channel.get("variance", ()))
 
-    def key(self, level: Level, output: str = "") -> Key:
-        return Key("averages", self.name, output, level.rows)
+    @property
+    def direction(self) -> Direction:
+        return self.options.get("direction") or self.metric.direction
+
+    @property
+    def best(self) -> float | None:
+        return self.metric.best if (given := self.options.get("best")) is None else float(given)
+
+    @property
+    def has_direction(self) -> bool:
+        return self.direction in ("lower", "higher") or (self.direction == "nearest" and self.best is not None)
+
+    def shortfall(self, values: Floats) -> Floats:
+        """How far these fall short of the best value, or of 0 if there is none. Larger is worse."""
+        excess = values - (self.best or 0.0)
+        return abs(excess) if self.direction == "nearest" else -excess if self.direction == "higher" else excess
+
+    def key(self, level: Level, output: str = "", forecast: str = "") -> Key:
+        return Key("averages", self.name, output, level.rows, forecast)
+
+
+class Ranking(NamedTuple):
+    """The rows by sample, of which only the worst are wanted."""
+
+    scorer: Scorer
+    level: Level
+    most: int  # in each channel, if the level has channels
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A forecast that needs no model."""
+
+    name: str
+    values: Quantity
+    matched: NDArray[Any] | None  # False for the fields that it lacks
+    scorers: tuple[Scorer, ...]  # those for which it makes sense
+
+    @property
+    def forecasts(self) -> tuple[str, str]:
+        """Names for itself, and for the prediction on only the values that both have."""
+        return self.name, f"beside {self.name}"
+
+    def steps(self, its_pass: Pass) -> dict[Step, Step]:
+        """The steps that it takes part in, each with the same step keeping no more than its rows need."""
+        found, wanted = {}, [(scorer, level) for scorer in self.scorers for level in scorer.levels]
+        for step in its_pass.steps:
+            if groups := {level.groups for scorer, level in wanted if scorer.reduction is step.reduction}:
+                stored = tuple(axes for axes in step.stored if axes in groups)
+                finished = tuple(each for each in step.finished if each in wanted)
+                reduction = replace(step.reduction, view=step.reduction.view and step.reduction.view.lenient())
+                found[step] = replace(step, reduction=reduction, stored=stored, finished=finished)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +146,7 @@ class Step:
     by_region: bool
     stored: tuple[Axes, ...]  # groupings whose moments are kept
     finished: tuple[tuple[Scorer, Level], ...]  # those with too many groups: only the averages are kept
+    trims: bool = False  # blocks hold whole rows of the ranking, so only the worst of them are kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +177,8 @@ class Plan:
     passes: tuple[Pass, ...]
     bytes_per_worker: int
     bytes: int  # of both sides, decoded
+    references: tuple[Reference, ...] = ()
+    ranking: Ranking | None = None
 
     @cached_property
     def _first_units(self) -> list[int]:

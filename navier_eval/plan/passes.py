@@ -6,18 +6,20 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from navier_eval.arrays import CHANNEL, ROLES, SPACE, Shape
+from navier_eval.arrays import CHANNEL, ROLES, SAMPLE, SPACE, STEP, Shape
 from navier_eval.errors import InputError, listing
 from navier_eval.pairing.model import Pairing
 from navier_eval.plan.blocks import cut_blocks, natural_block
+from navier_eval.plan.extras import BY_CHANNEL, batched_levels
 from navier_eval.plan.groups import Groups, paired_axes
-from navier_eval.plan.model import Level, Pass, Reduction, Scorer, Step
+from navier_eval.plan.model import Level, Pass, Ranking, Reduction, Scorer, Step
 from navier_eval.plan.storage import storage
 
 MOST_BLOCK_VALUES = 2**25  # what chunks that cross, or a second reduction, may grow a block to
 UNIT_BLOCKS, FEWEST_UNITS = 8, 64  # a unit takes tens of milliseconds, unless that leaves cores idle
 BLOCK_ROWS, MOST_BLOCK_ROWS = 2**15, 2**18  # a row of moments is the size of 42 float32 values
 MOST_STORED_GROUPS = 2**14  # beyond this, groups are finished in the unit that holds them
+SMALL_SAMPLE = 2**12  # values
 VIEW_BYTES = 64  # a value's share of the float64 copies that a view makes
 
 
@@ -34,8 +36,11 @@ def axes_of(names: Iterable[str], rank: int) -> frozenset[int]:
 
 
 class Planner:
-    def __init__(self, pairing: Pairing, groups: Groups, scorers: Sequence[Scorer], budget: Budget) -> None:
+    def __init__(
+        self, pairing: Pairing, groups: Groups, scorers: Sequence[Scorer], budget: Budget, ranking: Ranking | None
+    ) -> None:
         self._pairing, self._groups, self._scorers, self._budget = pairing, groups, scorers, budget
+        self._ranking = ranking
         self._sides = [storage(side.values, pairing.shape) for side in (pairing.prediction, pairing.target)]
         self._read_bytes = 2 * sum(side.item_size for side in self._sides)  # as read, and as rearranged
         self._most = min(MOST_BLOCK_VALUES, budget.memory // (2 * self._read_bytes))
@@ -70,6 +75,8 @@ class Planner:
 
     def _pass(self, reductions: Sequence[Reduction], signature: Reduction) -> Pass:
         shape, whole = self._shape(reductions), self._whole(reductions)
+        if self._ranking and shape[SAMPLE] > MOST_STORED_GROUPS and math.prod(shape[STEP:]) <= SMALL_SAMPLE:
+            whole |= frozenset(range(STEP, len(shape)))  # so that a unit can drop all but its worst samples
         levels = {each: self._levels(each, signature) for each in reductions}
         keep = {each: paired_axes(tuple(axis for _, level in levels[each] for axis in level.groups)) for each in levels}
         kept = frozenset().union(*keep.values())
@@ -85,7 +92,7 @@ class Planner:
             aim=min(self._budget.block_values, self._most, values_per_row * BLOCK_ROWS),
             most=min(max(self._most, largest_chunk), values_per_row * MOST_BLOCK_ROWS),
         )
-        self._check_memory(reductions, shape, math.prod(blocks.shape))
+        self._check_memory(reductions, math.prod(blocks.shape))
 
         steps = []
         for reduction in reductions:
@@ -94,7 +101,7 @@ class Planner:
                 for scorer, level in levels[reduction]
                 if scorer
                 and not scorer.estimates_variance
-                and level.groups != level.rows
+                and (level.groups != level.rows or self._is_ranked_only(scorer, level))
                 and self._groups.count(level.groups) > MOST_STORED_GROUPS
                 and blocks.span(set(range(len(shape))) - paired_axes(tuple(set(level.groups) - {"variable"})))
             ]
@@ -102,7 +109,11 @@ class Planner:
                 level.groups for scorer, level in levels[reduction] if (scorer, level) not in finished
             )
             by_region = any("region" in level.rows for _, level in levels[reduction])
-            steps.append(Step(reduction, keep[reduction], by_region, tuple(stored), tuple(finished)))
+            trims = any(
+                self._is_ranked_only(*each) and blocks.span(set(range(len(shape))) - paired_axes(each[1].rows))
+                for each in finished
+            )
+            steps.append(Step(reduction, keep[reduction], by_region, tuple(stored), tuple(finished), trims))
         in_unit = min(UNIT_BLOCKS * self._budget.block_values // math.prod(blocks.shape), len(blocks) // FEWEST_UNITS)
         return Pass(blocks, self._channels(reductions), tuple(steps), max(1, in_unit, blocks.sharing))
 
@@ -111,12 +122,20 @@ class Planner:
         users = [scorer for scorer in self._scorers if scorer.reduction is reduction]
         levels: list[tuple[Scorer | None, Level]] = [(scorer, level) for scorer in users for level in scorer.levels]
         if reduction is signature or any(each.estimates_variance or each.checks_climatology for each in users):
-            levels.append((None, Level(("channel",), ("channel",))))
-        return levels
+            levels.append((None, BY_CHANNEL))
+        if self._groups.batches:
+            levels += [(scorer, level) for scorer in users for level in batched_levels(scorer)]
+        if self._ranking and self._ranking.scorer in users:
+            levels.append((self._ranking.scorer, self._ranking.level))
+        return list(dict.fromkeys(levels))
 
-    def _check_memory(self, reductions: Sequence[Reduction], shape: Shape, block_values: int) -> None:
-        hungriest = max(reductions, key=lambda each: math.prod(shape[axis] for axis in self._whole([each])))
-        at_once = math.prod(shape[axis] for axis in self._whole([hungriest]))
+    def _is_ranked_only(self, scorer: Scorer, level: Level) -> bool:
+        return self._ranking is not None and self._ranking[:2] == (scorer, level) and level not in scorer.levels
+
+    def _check_memory(self, reductions: Sequence[Reduction], block_values: int) -> None:
+        held = {each: math.prod(self._shape([each])[axis] for axis in self._whole([each])) for each in reductions}
+        hungriest = max(held, key=held.__getitem__)
+        at_once = held[hungriest]
         needed = block_values * self._read_bytes + at_once * VIEW_BYTES
         if needed > self._budget.memory and hungriest.whole:
             names = [scorer.name for scorer in self._scorers if scorer.reduction is hungriest]

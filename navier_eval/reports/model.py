@@ -29,9 +29,10 @@ class Row(Struct, gc=False, omit_defaults=True):
     reason: str | None
     count: int
     units: str | None  # None where the files declare none
-    failed: int = 0  # values that the prediction lacks where the target has data
+    failed: int = 0  # values that the prediction lacks where the target has data; at least 1 if it has diverged
     note: str | None = None
     interval: tuple[float, float] | None = None  # 95% confidence
+    no_interval: str | None = None  # why, where other rows may have one
     references: dict[str, float | None] | None = None  # the same row for persistence and climatology
     skill: dict[str, float | None] | None = None  # against each reference: 1 is perfect, 0 is no better
 
@@ -65,6 +66,7 @@ class Inputs(Struct):
     target: dict[str, Any] = {}
     pairing: list[str] = []
     signature: list[Signature] = []
+    references: dict[str, dict[str, Any]] = {}  # where each came from, as for a statistic
 
     def paths(self) -> Iterator[str]:
         """The files and stores that the run read."""
@@ -93,16 +95,49 @@ class Run(Struct):
     bytes_scored: int = 0
 
 
-class Report(Struct):
+class BatchTable(Struct):
+    """Sums by batch of samples, group and column. The bytes are float64, shuffled and deflated."""
+
+    kind: Literal["moments", "sums", "averages"]
+    axes: list[str]  # what the groups are numbered over, in C order
+    shape: tuple[int, int, int]
+    groups: bytes  # their numbers, rising
+    sums: bytes
+
+
+class Recipe(Struct):
+    """How a metric's rows are made from the tables."""
+
+    metric: str  # in the catalogue, which has the formula
+    root_after_average: bool
+    tables: dict[str, int]  # by the rows' axes, joined with commas
+    statistics: dict[str, list[float | None]]  # by channel
+    variance_table: int | None  # where a variance of None is estimated from
+
+
+class Samples(Struct):
+    """What `--intervals` keeps, so that `compare` can tell a difference from noise."""
+
+    count: int
+    are_times: bool
+    starts: list[Label]  # of the batches: equal runs of samples, in the order of their labels
+    labels: dict[str, list[Label]]  # along the other axes
+    recipes: dict[str, Recipe]
+    tables: list[BatchTable]
+
+
+class Report(Struct, omit_defaults=True):
     format_version: int
     results: list[Row]
     metrics: dict[str, MetricRecord]
     inputs: Inputs
     run: Run
+    worst: list[Row] = []  # samples, worst first
+    samples: Samples | None = None
 
     @property
     def failed(self) -> bool:
-        """Whether the prediction has NaN, infinite or unwritten values where the target has data."""
+        """Whether the prediction has NaN, infinite, unwritten or diverged values where the target has data."""
         return any(row.failed for row in self.results)
 
     @property

@@ -1,0 +1,101 @@
+"""Keep each batch's sums in the report, and give its rows their intervals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from navier_eval.engine.averages import GROUPS, TOTAL
+from navier_eval.engine.rows import Finisher
+from navier_eval.engine.state import State
+from navier_eval.plan.extras import BY_CHANNEL, batched
+from navier_eval.plan.model import Key, Level, Plan, Scorer
+from navier_eval.reports.model import BatchTable, Recipe, Report, Samples
+from navier_eval.resampling import tables
+from navier_eval.resampling.bootstrap import Bootstrap
+from navier_eval.resampling.intervals import reaches, too_few
+from navier_eval.resampling.replicates import Replicates
+
+
+def add_intervals(
+    report: Report,
+    plan: Plan,
+    state: State,
+    finisher: Finisher,
+    named: Mapping[str, tuple[Scorer, str]],
+    *,
+    are_times: bool,
+) -> None:
+    """`named` holds the scorer and its output behind each of the report's metrics."""
+    batches = plan.groups.batches
+    if not batches:
+        report.run.notes.append("No intervals: the data has no sample axis. Name one with `dims`.")
+        return
+    report.samples = samples = Samples(batches.samples, are_times, batches.starts, {}, {}, [])
+    if why := too_few(batches.samples, are_times=are_times):
+        report.run.notes.append(f"No intervals: {why}.")
+        return
+    keeper = Keeper(plan, state, finisher, samples)
+    samples.recipes = {name: keeper.recipe(*source) for name, source in named.items()}
+
+    bootstrap = Bootstrap(batches.count, are_times=are_times)
+    formulas = {name: scorer.metric for name, (scorer, _) in named.items()}
+    rows = [(row,) for row in report.results if row.valid and "sample" not in row.at]
+    side = Replicates(samples, report.metrics, formulas, bootstrap.weights)
+    for index, reach in reaches(bootstrap, [side], rows, lambda _, values: values[0]):
+        (row,) = rows[index]
+        if isinstance(reach, str):
+            row.no_interval = reach
+        elif row.value is not None:
+            least, most = formulas[row.metric].range
+            # A declared range may be the default, which a plugin's values need not keep to.
+            least, most = (least, most) if least <= row.value <= most else (-math.inf, math.inf)
+            row.interval = max(least, row.value + reach[0]), min(most, row.value + reach[1])
+
+
+class Keeper:
+    """Stores each table once, however many metrics use it."""
+
+    def __init__(self, plan: Plan, state: State, finisher: Finisher, samples: Samples) -> None:
+        self._groups, self._state, self._finisher, self._samples = plan.groups, state, finisher, samples
+        self._numbers: dict[Key, int] = {}
+
+    def recipe(self, scorer: Scorer, output: str) -> Recipe:
+        def table(level: Level) -> int | None:
+            return self._number(scorer, kept, output) if (kept := batched(scorer, level)) else None
+
+        return Recipe(
+            metric=scorer.metric.name,
+            root_after_average=scorer.metric.root_after_average,
+            tables={",".join(level.rows): at for level in scorer.levels if (at := table(level)) is not None},
+            statistics={
+                name: [None if math.isnan(each) else each for each in values.tolist()]
+                for name, values in scorer.by_channel.items()
+            },
+            variance_table=table(BY_CHANNEL) if scorer.estimates_variance else None,
+        )
+
+    def _number(self, scorer: Scorer, level: Level, output: str) -> int:
+        key = scorer.reduction.key(level.rows, output) if level.rows == level.groups else scorer.key(level, output)
+        if key not in self._numbers:
+            self._numbers[key] = len(self._samples.tables)
+            self._samples.tables.append(self._table(key, scorer, level))
+            self._samples.labels |= {axis: list(self._finisher.labels(axis)) for axis in key.axes[1:]}
+        return self._numbers[key]
+
+    def _table(self, key: Key, scorer: Scorer, level: Level) -> BatchTable:
+        assert key.kind != "gaps"
+        if key.kind == "averages":
+            numbers, rows = self._finisher.averages(scorer, level, key.output)
+            rows = rows[:, [GROUPS, TOTAL]]
+        else:
+            numbers, rows = self._state[key]
+        batches, own = np.divmod(numbers, self._groups.count(key.axes[1:]))
+        groups, places = np.unique(own, return_inverse=True)
+        sums = np.zeros((len(self._samples.starts), len(groups), rows.shape[1]))
+        sums[batches, places] = rows
+        with np.errstate(all="ignore"):
+            sums = tables.as_terms(sums) if key.kind == "moments" else sums
+        return tables.stored(key.kind, list(key.axes[1:]), groups, sums)

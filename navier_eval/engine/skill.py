@@ -1,0 +1,41 @@
+"""Skill against a reference forecast: 1 is perfect, 0 is no better, and less is worse."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from navier_eval.arrays import Floats
+from navier_eval.engine.averages import COUNT, FAILED, OVERFLOWED, row_values
+from navier_eval.engine.state import Table
+from navier_eval.plan.model import Scorer
+from navier_eval.reports.model import Row
+
+
+def add_skill(rows: Mapping[int, Row], own: Table, scorer: Scorer, name: str, theirs: Table, beside: Table) -> bool:
+    """`rows` are by their index in `own`. `beside` is the prediction on only the values that the reference has.
+
+    Returns whether that is fewer than all.
+    """
+    with np.errstate(all="ignore"):
+        references, values = (_values(table, own, scorer) for table in (theirs, beside))
+        left, room = scorer.shortfall(values), scorer.shortfall(references)
+        # Nothing improves on a perfect reference, and skill has no scale without a best value that holds.
+        rounding = 1e-12 * abs(scorer.best or 0.0)
+        has_scale = (room > rounding) & (left >= -rounding) & (scorer.best is not None)
+        skills = np.where(has_scale, 1 - left / room, np.nan)
+    reference_of, skill_of = ([x if math.isfinite(x) else None for x in each.tolist()] for each in (references, skills))
+    for index, row in rows.items():
+        row.references = {**(row.references or {}), name: reference_of[index]}
+        row.skill = {**(row.skill or {}), name: skill_of[index] if row.valid else None}
+    return bool(beside.rows[:, COUNT].sum() < own.rows[:, COUNT].sum())
+
+
+def _values(table: Table, own: Table, scorer: Scorer) -> Floats:
+    values = np.full(len(own.numbers), np.nan)
+    _, here, there = np.intersect1d(own.numbers, table.numbers, assume_unique=True, return_indices=True)
+    is_sound = table.rows[:, FAILED] + table.rows[:, OVERFLOWED] == 0
+    values[here] = np.where(is_sound, row_values(table, scorer.metric), np.nan)[there]
+    return values
