@@ -22,10 +22,10 @@ docs: $(VENV)/.installed
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
-test-gpu: $(VENV)/.installed-test $(VENV)/.installed-cuda$(CUDA)
+test-gpu: $(VENV)/.installed-test $(VENV)/.installed-cuda$(CUDA) $(VENV)/.installed-torch
 	$(BIN)/pytest -m gpu
 
-bench-gpu: $(VENV)/.installed-cuda$(CUDA)
+bench-gpu: $(VENV)/.installed-cuda$(CUDA) $(VENV)/.installed-torch
 	$(BIN)/python -m benchmarks.gpu
 
 $(VENV)/.installed: pyproject.toml
