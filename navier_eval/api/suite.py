@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from navier_eval.api.context import MetricContext
@@ -13,7 +13,7 @@ from navier_eval.engine.execution import Resources
 from navier_eval.errors import suggestion
 from navier_eval.evaluation import Evaluation
 from navier_eval.kernels.devices import DeviceName
-from navier_eval.metrics.catalogue import SUITES, Catalogue, suite
+from navier_eval.metrics.catalogue import SUITES, Catalogue, bands, suite, with_bands
 from navier_eval.metrics.declaration import Declaration
 
 __all__ = ["MetricContext", "MetricResult", "MetricSuite"]
@@ -22,7 +22,7 @@ __all__ = ["MetricContext", "MetricResult", "MetricSuite"]
 @dataclass(frozen=True)
 class MetricResult:
     name: str
-    value: float  # NaN if not valid
+    value: Any  # a float, which is NaN if not valid
     category: str
     direction: str
     best_value: float | None
@@ -35,6 +35,21 @@ class MetricResult:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+class Results(dict[str, MetricResult]):
+    """Each band is a result of its own. The name without a suffix gives NAVIER-CFD's: one whose value is a dict."""
+
+    def __missing__(self, name: str) -> MetricResult:
+        parts = {band: self.get(each) for band, each in bands(name).items()}
+        found = {band: part for band, part in parts.items() if part}
+        if not parts or len(found) < len(parts):
+            raise KeyError(name)
+        values = {band: part.value for band, part in found.items()}
+        if name == "binned_spectral_mse":
+            values["total"] = sum(values.values())
+        worst = min(found.values(), key=lambda part: part.valid)
+        return replace(worst, name=name, value=values, definition="; ".join(each.definition for each in found.values()))
 
 
 @dataclass(frozen=True)
@@ -62,8 +77,8 @@ class MetricSuite:
         context = context or MetricContext()
         plugins = [each for each in self.names if isinstance(each, Declaration)]
         catalogue = Catalogue(plugins)
-        metrics = {metric.name: metric for metric in map(catalogue.metric, map(_name, self.names))}
-        keys = context.keys(prediction, target) | {"metrics": [{name: context.options(name)} for name in metrics]}
+        metrics = {metric.name: metric for metric in map(catalogue.metric, with_bands(map(_name, self.names)))}
+        keys = context.keys(prediction, target, metrics.values())
         report = Evaluation(load_config(keys, {}), plugins, Resources(device), lenient=True).run()
 
         shared = {"evaluation_space": context.evaluation_space, "device": report.run.device}
@@ -87,7 +102,7 @@ class MetricSuite:
             metric = metrics[name]
             described = (metric.category, metric.direction, metric.best, None)
             results[name] = MetricResult(name, math.nan, *described, False, reason, metric.definition, (), shared)
-        return {name: results[name] for name in metrics if name in results} | results
+        return Results({name: results[name] for name in metrics if name in results} | results)
 
     @staticmethod
     def values(results: Mapping[str, MetricResult], *, include_invalid: bool = False) -> dict[str, float]:

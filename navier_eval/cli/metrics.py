@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 def metrics(
     name: Annotated[
-        str | None, typer.Argument(help="One metric in full, or a suite's members.", metavar="[NAME]")
+        str | None,
+        typer.Argument(help="One metric in full with its namesakes, or a suite's members.", metavar="[NAME]"),
     ] = None,
     plugin: inputs.Plugins = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the catalogue as Markdown.")] = False,
@@ -21,11 +22,15 @@ def metrics(
     """List the metrics: formula, range, best value, direction and suites."""
     from navier_eval.cli.console import results_console
     from navier_eval.metrics import describing
-    from navier_eval.metrics.catalogue import Catalogue, suite
+    from navier_eval.metrics.catalogue import Catalogue, key, suite, with_bands
     from navier_eval.reports.terminal import plain
 
     catalogue = Catalogue(plugin or [])
-    chosen = [catalogue.metric(each) for each in suite(name) or [name]] if name else catalogue.metrics()
+    chosen, alike = catalogue.metrics(), []
+    if name:
+        alike, names = describing.namesakes(name, chosen), suite(name) or with_bands([name])
+        is_only_a_word = alike and not any(key(each.name) == key(names[0]) for each in chosen)  # such as acc
+        chosen = alike if is_only_a_word else [catalogue.metric(each) for each in names]
     with results_console() as console:
         if markdown:
             console.out(describing.markdown(chosen), highlight=False)
@@ -38,6 +43,9 @@ def metrics(
             columns = ["Metric", "Formula", "Per", "Range", "Best", "Direction", "Suites"]
             console.print(_table(map(describing.facts, chosen), columns if console.width >= 120 else columns[:3]))
             console.print(plain("For one in full, with its range, suites and options: navier-eval metrics NAME", "dim"))
+        if not markdown and (others := [each for each in alike if each not in chosen]):
+            console.print(plain("\nNamesakes, which give other numbers:", "bold"))
+            console.print(_table(map(describing.facts, others), ["Metric", "Formula", "Per", "Weights"]))
 
 
 def _table(rows: Iterable[dict[str, str]], columns: Sequence[str]) -> "Table":

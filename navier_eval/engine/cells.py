@@ -25,7 +25,8 @@ class Cells:
 
     def reduce(self, step: Step, values: Operands | Sums, box: Box) -> Table:
         if isinstance(values, Sums):
-            sums = self._backend.fetch(values.table)
+            pooled = tuple(axis for axis in range(SPACE) if axis not in step.keep)
+            sums = self._backend.fetch(values.table).sum(pooled, keepdims=True)
             return self._numbered(sums.reshape(-1, sums.shape[-1]), sums.shape[:SPACE], box, by_region=False)
         if step.by_region:
             rows = self._by_region.moments(values, step.keep, box)

@@ -27,7 +27,10 @@ class Table(NamedTuple):
         numbers, groups = np.unique(self.numbers, return_inverse=True)
         if moments:
             return Table(numbers, merged(self.rows, groups, len(numbers)))
-        return Table(numbers, np.stack([np.bincount(groups, column) for column in self.rows.T], axis=1))
+        width = self.rows.shape[1]
+        entries = groups[:, None] * width + np.arange(width)
+        sums = np.asarray(np.bincount(entries.ravel(), self.rows.ravel()), np.float64)
+        return Table(numbers, sums.reshape(-1, width))
 
 
 def stacked(tables: list[Table]) -> Table:

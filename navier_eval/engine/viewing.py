@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from navier_eval.arrays import MEMBER, Box, Values, cut, namespace, picked, pieces
+from navier_eval.arrays import MEMBER, Box, Shape, Values, cut, namespace, picked, pieces
 from navier_eval.kernels.backend import Operands
 from navier_eval.metrics.views import Pair, Sums
 from navier_eval.plan.blocks import grown
@@ -23,7 +23,8 @@ def viewed(steps: Sequence[tuple[Step, Operands]], its_pass: Pass, box: Box, pie
     alike: dict[object, list[tuple[Step, Operands]]] = {}
     for step, operands in steps:
         reduction = step.reduction
-        alike.setdefault((reduction.whole, reduction.averages_members, reduction.channels), []).append((step, operands))
+        members = reduction.averages_members, reduction.view and reduction.view.takes_members
+        alike.setdefault((reduction.whole, members, reduction.channels), []).append((step, operands))
     for together in alike.values():
         yield from _on_pieces(together, its_pass, box, piece_values)
 
@@ -40,9 +41,10 @@ def _on_pieces(steps: list[tuple[Step, Operands]], its_pass: Pass, box: Box, pie
         pair = None
         for step, operands in steps:
             own = operands.each(cut, piece)
-            pair = replace(pair, weights=own.weight) if pair else physical(own, place)
-            assert step.reduction.view
-            result = step.reduction.view(pair)
+            view = step.reduction.view
+            assert view
+            pair = replace(pair, weights=own.weight) if pair else physical(own, place, one_target=view.takes_members)
+            result = view(pair)
             for output, each in (result if isinstance(result, dict) else {"": result}).items():
                 if isinstance(each, Pair):
                     yield step, output, Operands(each.p, each.t, each.weights, None, own.centre), place
@@ -50,21 +52,25 @@ def _on_pieces(steps: list[tuple[Step, Operands]], its_pass: Pass, box: Box, pie
                     yield step, output, each, place
 
 
-def physical(operands: Operands, box: Box) -> Pair:
-    """What the kernel does as it loads, done with arrays."""
-    xp = namespace(operands.p)
+def physical(operands: Operands, box: Box, *, one_target: bool = False) -> Pair:
+    """What the kernel does as it loads, done with arrays. With `one_target`, t is not repeated for each member."""
+    xp, shape = namespace(operands.p), operands.p.shape
+    t_shape = (*shape[:MEMBER], 1, *shape[MEMBER + 1 :]) if one_target else shape
 
-    def scaled(values: Values, scale: Values, offset: Values) -> Values:
-        values = xp.broadcast_to(values, operands.p.shape).astype(np.float64, order="C")
+    def scaled(values: Values, scale: Values, offset: Values, shape: Shape) -> Values:
+        values = xp.broadcast_to(values, shape).astype(np.float64, order="C")
         if scale is not None:
             values *= scale
         if offset is not None:
             values += offset
         return values
 
-    p = scaled(operands.p, operands.p_scale, operands.p_offset)
-    t = scaled(operands.t, operands.t_scale, operands.t_offset)
-    unscored = xp.isinf(t) if operands.mask is None else xp.isinf(t) | (operands.mask == 0)
+    p = scaled(operands.p, operands.p_scale, operands.p_offset, shape)
+    t = scaled(operands.t, operands.t_scale, operands.t_offset, t_shape)
+    unscored = xp.isinf(t)
+    if operands.mask is not None:
+        masked = operands.mask == 0
+        unscored |= masked.any(MEMBER, keepdims=True) if one_target else masked
     xp.copyto(t, xp.nan, where=unscored)
     return Pair(p, t, operands.weight, box)
 

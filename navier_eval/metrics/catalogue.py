@@ -9,11 +9,34 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from navier_eval.errors import InputError, suggestion
-from navier_eval.metrics import paddlescience, plain, update_ratio
+from navier_eval.metrics import (
+    ensemble,
+    flow,
+    paddlescience,
+    pdebench,
+    plain,
+    realpdebench,
+    spectral,
+    the_well,
+    update_ratio,
+    weatherbench,
+)
 from navier_eval.metrics.declaration import Declaration
+from navier_eval.metrics.spectral_views import BANDS
 from navier_eval.metrics.trial import try_out
 
-FAMILIES = (plain, paddlescience, update_ratio)
+FAMILIES = (
+    plain,
+    paddlescience,
+    update_ratio,
+    flow,
+    spectral,
+    ensemble,
+    the_well,
+    pdebench,
+    realpdebench,
+    weatherbench,
+)
 ENTRY_POINTS = "navier_eval.metrics"
 
 Plugin: TypeAlias = str | Path | Declaration | Callable[..., Any]
@@ -24,8 +47,20 @@ def key(name: str) -> str:
     return name.lower().replace("_", "")
 
 
-SUITES = {name: members for family in FAMILIES for name, members in family.SUITES.items()}
 BUILT_IN: dict[str, Declaration] = {key(metric.name): metric for family in FAMILIES for metric in family.METRICS}
+
+
+def bands(name: str) -> dict[str, str]:
+    """The metrics that a name without a band's suffix stands for, by band. Any other name has none."""
+    found = {band: BUILT_IN.get(key(name + band)) for band in BANDS if key(name) not in BUILT_IN}
+    return {band: metric.name for band, metric in found.items() if metric}
+
+
+def with_bands(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(each for name in names for each in bands(name).values() or [name])
+
+
+SUITES = {name: with_bands(members) for family in FAMILIES for name, members in family.SUITES.items()}
 
 
 def suite(name: str) -> tuple[str, ...] | None:
@@ -72,7 +107,7 @@ class Catalogue:
 
     def _add(self, name: str, value: Any) -> None:
         if isinstance(value, Declaration):
-            if self._metrics.setdefault(key(value.name), value) is not value:
+            if bands(value.name) or self._metrics.setdefault(key(value.name), value) is not value:
                 raise InputError(f"a plugin declares {value.name!r}, but that name is taken. Give it another.")
             try_out(value)
         elif isinstance(value, list | tuple) and all(isinstance(each, Declaration) for each in value):

@@ -11,14 +11,16 @@ from pydantic import BeforeValidator, Field
 
 from navier_eval.arrays import Floats, Values
 from navier_eval.config.schema import Statistic
+from navier_eval.metrics.grid import Grid
 from navier_eval.metrics.moments import Moments
-from navier_eval.metrics.views import Grid, View
+from navier_eval.metrics.views import View
 
 Direction: TypeAlias = Literal["lower", "higher", "nearest", "none"]
 Options: TypeAlias = Mapping[str, Any]
 
 FIELD = ("sample", "step", "member", "channel")
 DATA, SQUARED, DIMENSIONLESS = "data", "data²", "1"  # units
+CORRELATION: dict[str, Any] = {"direction": "higher", "best": 1.0, "range": (-1.0, 1.0), "units": DIMENSIONLESS}
 
 
 @dataclass(frozen=True)

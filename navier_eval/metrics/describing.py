@@ -2,12 +2,37 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
-from navier_eval.metrics.catalogue import SUITES
-from navier_eval.metrics.declaration import FIELD, KEEP_BATCH, NAME, PER, Declaration, Option
+from navier_eval.metrics.catalogue import SUITES, key
+from navier_eval.metrics.declaration import FIELD, KEEP_BATCH, NAME, PER, Declaration, Metric, Option
+from navier_eval.metrics.spectral_views import BANDS
 
 COMMON = (PER, KEEP_BATCH, NAME)
+# The usual word for a metric, where its own name is another.
+WORDS = {
+    "latitude_weighted_rmse": "rmse",
+    "latitude_weighted_acc": "acc",
+    "realpde_relative_l2": "relative_l2",
+    "l2_rel": "relative_l2",
+    "mean_l2_rel": "relative_l2",
+    "max_error": "linfinity",
+    "ke_error": "turbulent_kinetic_energy_error",
+    "binned_spectral_mse": "spectral_mse",
+}
+
+
+def word(name: str) -> str:
+    """What a paper would call it: the name less its benchmark and its band."""
+    bare = re.sub(f"({'|'.join(BANDS)})$", "", key(name).rpartition(".")[2])
+    return next((key(usual) for own, usual in WORDS.items() if key(own) == bare), bare)
+
+
+def namesakes(name: str, metrics: Iterable[Declaration]) -> list[Declaration]:
+    """The metrics that go by the same word, and in the same band if `name` has one."""
+    band = next((band for band in BANDS if key(name).endswith(band)), "")
+    return [metric for metric in metrics if word(metric.name) == word(name) and metric.name.endswith(band)]
 
 
 def facts(metric: Declaration) -> dict[str, str]:
@@ -16,6 +41,7 @@ def facts(metric: Declaration) -> dict[str, str]:
         "Metric": metric.name,
         "Formula": metric.definition,
         "Per": "field" if metric.per == FIELD else ", ".join(metric.per) or "all",
+        "Weights": metric.weights if isinstance(metric, Metric) else "none",
         "Range": f"{low} to {high}",
         "Best": "" if metric.best is None else f"{metric.best:g}",
         "Direction": metric.direction,

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from navier_eval.arrays import CHANNEL, ROLES, SPACE, on_host, pieces
 from navier_eval.errors import InputError
 from navier_eval.metrics.declaration import KEEP_BATCH, PER, Declaration, Direction, Metric, Option, Options
-from navier_eval.metrics.views import Grid, Pair, StoredVariable, Sums, View
+from navier_eval.metrics.grid import Grid, StoredVariable
+from navier_eval.metrics.views import Pair, Sums, View
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 Function: TypeAlias = Callable[[Arrays, Arrays], Any]
@@ -94,11 +95,11 @@ class Call(View):
             scored = np.isfinite(t[box])
             if not scored.any():
                 continue
-            counts = scored.sum(), (scored & ~np.isfinite(p[box])).sum()
+            counts = scored.sum(), (scored & ~np.isfinite(p[box])).sum(), scored.sum(), 0
             sides = (self._as_stored(np.where(scored, side[box], np.nan)) for side in (p, t))
             for key, value in self._results(*sides).items():
                 if key not in outputs:
-                    outputs[key] = Sums(np.zeros((*groups, 3)))
+                    outputs[key] = Sums(np.zeros((*groups, len(counts) + 1)))
                 outputs[key].table[tuple(part.start for part in box[:SPACE])] = *counts, value
         return outputs
 

@@ -21,6 +21,11 @@ PLAIN_MEAN, PLAIN_SPREAD = 16, 17  # of t with no weights, for the target's sign
 LARGEST, P_ORIGIN, T_ORIGIN = range(18, 21)
 COLUMNS = 21
 
+# A view's own table of sums starts with COUNT, FAILED, WEIGHT and this: the gaps that a transform met and may not fill.
+UNFILLED = 3
+NEEDS_FILL = "a transform needs every value. Give the metric the option `fill: 0` to take the others as zeros"
+SQUARABLE = 1e154  # the square of a larger value overflows
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -35,9 +40,13 @@ class Totals:
         return self.table[:, COUNT]
 
     @property
+    def weight(self) -> Floats:
+        return self.table[:, WEIGHT]
+
+    @property
     def sums(self) -> Floats:
         """The columns of a view that adds up its own."""
-        return self.table[:, FAILED + 1 :]
+        return self.table[:, UNFILLED + 1 :]
 
     def ratio(self, top: Floats, bottom: Floats) -> Floats:
         """top / (bottom + ε), where 0 / 0 is 0. Anything else over 0 makes the row invalid."""

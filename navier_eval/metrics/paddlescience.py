@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from navier_eval.arrays import Floats
-from navier_eval.metrics.declaration import FIELD, Metric, Option, Options, Positive
+from navier_eval.metrics.declaration import CORRELATION, FIELD, Metric, Option, Options, Positive
 from navier_eval.metrics.functional import FUNCTIONAL
+from navier_eval.metrics.grid import Grid
 from navier_eval.metrics.moments import Moments
-from navier_eval.metrics.views import Grid, Unlog
+from navier_eval.metrics.views import Unlog
 
 EPS32 = float(np.finfo(np.float32).eps)
 
@@ -48,11 +49,7 @@ METRICS = (
         "ΣL·p′t′ / √(ΣL·p′² · ΣL·t′²), with x′ = x − mean and L = cos(latitude)",
         lambda m: m.anomaly_correlation,
         statistics=("mean",),
-        direction="higher",
-        best=1.0,
-        range=(-1.0, 1.0),
-        units="1",
-        **BY_LATITUDE,
+        **BY_LATITUDE | CORRELATION,
     ),
     FUNCTIONAL,
 )

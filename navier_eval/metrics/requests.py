@@ -13,7 +13,7 @@ from navier_eval.config.checking import checked
 from navier_eval.config.schema import Config, MetricEntry
 from navier_eval.config.yaml_file import read_yaml
 from navier_eval.errors import InputError, suggestion
-from navier_eval.metrics.catalogue import SUITES, Catalogue, key, suite
+from navier_eval.metrics.catalogue import SUITES, Catalogue, bands, key, suite
 from navier_eval.metrics.declaration import Declaration, Options
 from navier_eval.metrics.functional import FUNCTIONAL, FunctionalMetric
 
@@ -82,9 +82,9 @@ class Requests:
         self.add_config(checked(Config, content, str(path), path.parent), str(path), path.parent, named=False)
 
     def add_entry(self, entry: MetricEntry, where: str, folder: Path, *, named: bool) -> None:
-        for name, given in ({entry: None} if isinstance(entry, str) else entry).items():
+        for name, given in _single_metrics(entry):
             try:
-                request = self._request(name, given or {}, folder, named)
+                request = self._request(name, given, folder, named)
             except InputError as error:
                 raise InputError(f"{where}: {error}") from None
             earlier = self._by_name.get(key(request.name))
@@ -109,3 +109,13 @@ class Requests:
                 raise InputError("functional needs the option `function`: the name of a function in a plugin.")
             metric = FunctionalMetric(self._catalogue.function(options["function"]), options["function"])
         return Request(metric, options, named)
+
+
+def _single_metrics(entry: MetricEntry) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Each with its options. A name without a band's suffix gives all three, and `name` then takes the suffix."""
+    for name, options in ({entry: None} if isinstance(entry, str) else entry).items():
+        given = options or {}
+        for band, each in bands(name).items():
+            yield each, given | ({"name": f"{given['name']}_{band}"} if given.get("name") else {})
+        if not bands(name):
+            yield name, given

@@ -5,34 +5,17 @@ They are written against the array API, so NumPy and CuPy share them.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
-from navier_eval.arrays import Box, Shape, Values, namespace
+from navier_eval.arrays import ROLES, SPACE, Box, Shape, Values, namespace
+from navier_eval.metrics.grid import Grid
+from navier_eval.metrics.moments import SQUARABLE
 
-
-@dataclass(frozen=True)
-class StoredVariable:
-    name: str
-    channels: tuple[int, ...]
-    axes: tuple[int | None, ...]  # the paired axis behind each of the prediction's; None for one of length 1
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """What a metric may know of the paired data before it is read."""
-
-    shape: Shape
-    roles: frozenset[str]  # which of sample, step and member the data has
-    named: bool  # if not, any of the space axes may really be samples, steps or channels
-    channels: tuple[str | int, ...]
-    variables: tuple[StoredVariable, ...]
-    space: dict[str, Any]  # each space axis in order, with its coordinate or None
-    on_sphere: bool
-    velocity: dict[str, str | int]  # these two as configured
-    spacing: dict[str, float]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +23,7 @@ class Pair:
     """Physical float64 values on the paired axes, not to be written to.
 
     t is NaN where nothing is scored. Anywhere else, a p that is not finite makes its rows invalid.
+    For a view that takes members, t has one for all of them.
     """
 
     p: Values
@@ -52,11 +36,49 @@ class Pair:
     def xp(self) -> Any:
         return namespace(self.t)
 
-    def shared(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """A transform of p and t that is computed once for all the views of this block."""
         if key not in self._shared:
             self._shared[key] = compute()
-        return self._shared[key]
+        found: T = self._shared[key]
+        return found
+
+    @property
+    def error(self) -> Values:
+        return self.shared("error", lambda: self.p - self.t)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every value is scored and predicted, which spares most of the care."""
+        return self.shared("complete", lambda: bool(self.xp.isfinite(self.error).all()))
+
+    @property
+    def scored(self) -> Values:
+        return self.shared("scored", lambda: self.xp.isfinite(self.t))
+
+    @property
+    def failed(self) -> Values:
+        return self.shared("failed", lambda: self.scored & ~self.xp.isfinite(self.p))
+
+    def axes(self, names: Collection[str]) -> Shape:
+        return tuple(axis for axis in range(self.p.ndim) if (ROLES[axis] if axis < SPACE else "space") in names)
+
+    def zeroed(self, values: Values) -> Values:
+        """With 0 where nothing is scored."""
+        return values if self.complete else self.xp.where(self.scored, values, 0.0)
+
+    def count(self, axes: Shape, weights: Values | None = None) -> Values:
+        """How many values are scored along these axes, or their total weight. The axes stay, with length 1."""
+        if weights is not None:
+            return self.zeroed(self.xp.broadcast_to(weights, self.p.shape)).sum(axes, keepdims=True)
+        if not self.complete:
+            return self.shared(("count", axes), lambda: self.scored.sum(axes, keepdims=True))
+        kept = tuple(1 if axis in axes else size for axis, size in enumerate(self.p.shape))
+        return self.xp.full(kept, self.p.size // math.prod(kept))
+
+    def mean(self, values: Values, axes: Shape) -> Values:
+        """Unweighted, over the scored values. It is NaN where there are none."""
+        return self.zeroed(values).sum(axes, keepdims=True) / self.count(axes)
 
     def mapped(self, p: Values, t: Values) -> Pair:
         """New values point by point. One that is not finite where the target has data is never left out quietly."""
@@ -65,11 +87,36 @@ class Pair:
         p = xp.where(defined & xp.isfinite(self.p), p, xp.nan)
         return replace(self, p=p, t=xp.where(scored, xp.where(defined, t, 0.0), xp.nan), _shared={})
 
+    def derived(self, p: Values, t: Values) -> Pair:
+        """A quantity made of several values. It is left out where t is NaN, unless one of those values failed."""
+        xp, weights = self.xp, self.weights
+        joined = tuple(axis for axis, size in enumerate(self.p.shape) if p.shape[axis] < size)
+        if weights is not None and any(weights.shape[axis] > 1 for axis in joined):
+            weights = weights.mean(joined, keepdims=True)
+        if not self.complete:
+            failed = self.failed.any(joined, keepdims=True)
+            p, t = xp.where(failed, xp.nan, p), xp.where(failed, 0.0, t)
+        return Pair(p, t, weights, self.box)
+
+    def of_error(self, function: Callable[[Values], Values]) -> Pair:
+        """`function(e)` in the place of the error, so that its mean is `bias`. The function must spread NaN."""
+        nothing = self.xp.zeros((1,) * self.p.ndim) if self.complete else 0.0 * function(self.t)
+        return self.derived(function(self.error), nothing)
+
+    def sums(self, axes: Shape, columns: list[Values], *, weight: Values = None, unfilled: Values = None) -> Sums:
+        """Columns that were summed along these axes, all of space among them. Each may be several side by side."""
+        xp, count = self.xp, self.count(axes)
+        none = xp.zeros(count.shape)
+        failed = none if self.complete else self.failed.sum(axes, keepdims=True)
+        weight = self.count(axes, self.weights) if weight is None else weight
+        columns = [count, failed, weight, none if unfilled is None else unfilled, *columns]
+        return Sums(xp.concatenate([each.reshape(*count.shape[:SPACE], -1) for each in columns], axis=-1))
+
 
 @dataclass(frozen=True, eq=False)
 class Sums:
     """Over sample, step, member and channel (length 1 if consumed), columns that merge by addition:
-    the count of values scored, the count that the prediction lacks, and then the view's own."""
+    COUNT, FAILED, WEIGHT and UNFILLED, and then the view's own."""
 
     table: Values
 
@@ -89,13 +136,21 @@ class View(ABC):
 
     @property
     def consumes(self) -> frozenset[str]:
-        """The axes that come out with length 1, and so have no rows."""
+        """The axes that it joins values along, and that so have no rows."""
         return frozenset()
 
     @property
     def channels(self) -> tuple[int, ...] | None:
         """The only channels that it is given, in this order; it must consume them. None for all."""
         return None
+
+    def settings(self, grid: Grid) -> Mapping[str, Any]:
+        """What it took from the data or the configuration, to be recorded among the metric's options."""
+        return {}
+
+    def lenient(self) -> View:
+        """The same view for a reference forecast, whose gaps must not stop a run."""
+        return self
 
     @abstractmethod
     def __call__(self, pair: Pair) -> Pair | Sums | dict[str, Sums]:
@@ -120,7 +175,8 @@ class Term(View):
         xp = pair.xp
         # Overflow, not NaN: a term with no value is the formula's fault, not the prediction's.
         values = xp.nan_to_num(self.term(pair.p, pair.t) + 0.0, nan=HUGE, posinf=HUGE, neginf=HUGE)
-        return pair.mapped(values, xp.zeros_like(values))
+        diverged = (abs(values) > SQUARABLE) & (abs(pair.p) > SQUARABLE)
+        return pair.mapped(xp.where(diverged, xp.nan, values), xp.zeros_like(values))
 
 
 HUGE = 1e300  # finite, but its square is not

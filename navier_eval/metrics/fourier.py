@@ -1,0 +1,122 @@
+"""Orthonormal real-input transforms of a pair, and their power summed into radial bins."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from importlib import import_module
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from navier_eval.arrays import CHANNEL, SPACE, STEP, Floats, Integers, Shape, Values, namespace
+from navier_eval.metrics.views import Pair
+
+Side: TypeAlias = Literal["error", "target"]
+
+
+def real_transform(values: Values) -> Values:
+    """Over every axis after the channel's. The last holds only the modes from 0 to Nyquist."""
+    xp = namespace(values)
+    fft = import_module("scipy.fft") if xp is np else xp.fft  # CuPy's is cuFFT, and SciPy's is faster than NumPy's
+    return fft.rfftn(values, axes=tuple(range(SPACE, values.ndim)), norm="ortho")
+
+
+def mirrored(size: int) -> Floats:
+    """How many modes of the two-sided transform each entry of the real one stands for."""
+    modes = np.arange(size // 2 + 1)
+    return np.where((modes == 0) | (2 * modes == size), 1.0, 2.0)
+
+
+def two_sided_sum(values: Values, size: int) -> Values:
+    """Over all modes, given those of a real transform whose last axis had `size` points."""
+    last = values.reshape(*values.shape[:SPACE], -1, values.shape[-1]).sum(SPACE)
+    return (last * namespace(values).asarray(mirrored(size))).sum(-1)
+
+
+def steps_as_space(values: Values) -> Values:
+    """With the steps as the first space axis."""
+    return namespace(values).moveaxis(values, STEP, CHANNEL)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    """The bin of each mode in a corner of a real transform. Bin number `count` is for those that are in none."""
+
+    bins: Integers
+    count: int
+    copies: Floats  # how often the modes count, along the last axis
+
+    @cached_property
+    def modes(self) -> Floats:
+        """How many each bin has."""
+        return np.asarray(self.summed(np.ones((1,) * SPACE + self.bins.shape)).ravel())
+
+    def corner(self, spectrum: Values) -> Values:
+        return spectrum[(..., *map(slice, self.bins.shape))]
+
+    def summed(self, power: Values) -> Values:
+        """Each field's corner, by bin."""
+        xp, fields, width = namespace(power), power.shape[:SPACE], self.count + 1
+        bins = xp.asarray(self.bins).reshape(1, -1) + width * xp.arange(math.prod(fields))[:, None]
+        sums = xp.bincount(bins.ravel(), (power * xp.asarray(self.copies)).ravel(), math.prod(fields) * width)
+        return sums.reshape(*fields, width)[..., :-1]
+
+
+Rule: TypeAlias = Callable[[Shape], Binning]  # from the lengths of the transformed axes
+
+
+@lru_cache(maxsize=8)
+def binning(rule: Rule, shape: Shape) -> Binning:
+    return rule(shape)
+
+
+def radii(shape: Shape) -> Floats:
+    """The length of each mode's wave vector, in radians a point."""
+    frequencies = np.ix_(*map(np.fft.fftfreq, shape[:-1]), np.fft.rfftfreq(shape[-1]))
+    return np.asarray(2 * np.pi * np.sqrt(sum(each**2 for each in frequencies)))
+
+
+def cut_at(shape: Shape, edges: Callable[[Floats], Floats]) -> Binning:
+    """Two-sided bins between inner edges, which may depend on the radii. The lower edge is included."""
+    radius = radii(shape)
+    inner = np.sort(edges(radius)) * (1 - 1e-12)  # or rounding, and so the order of axes, would place a mode on an edge
+    return Binning(np.searchsorted(inner, radius).astype(np.uint16), len(inner) + 1, mirrored(shape[-1]))
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """A pair's transforms, each made once for all views. Values that are not scored count as 0.
+
+    Weights scale the values by their root, so that the power adds up to the weighted sum of squares.
+    """
+
+    pair: Pair
+    over_steps: bool = False  # as well as over space
+
+    @property
+    def shape(self) -> Shape:
+        """The lengths of the transformed axes."""
+        shape: Shape = self.pair.p.shape
+        return (shape[STEP], *shape[SPACE:]) if self.over_steps else shape[SPACE:]
+
+    def of(self, side: Side) -> Values:
+        def transform() -> Values:
+            pair = self.pair
+            values = pair.zeroed(pair.error if side == "error" else pair.t)
+            if pair.weights is not None:
+                values = values * pair.xp.sqrt(pair.weights)
+            return real_transform(steps_as_space(values) if self.over_steps else values)
+
+        return self._shared(side, transform)
+
+    def binned(self, side: Side, rule: Rule) -> Values:
+        """Σ|X|² by sample, step, member, channel and bin."""
+        bins = binning(rule, self.shape)
+        return self._shared((side, rule), lambda: bins.summed(abs(bins.corner(self.of(side))) ** 2))
+
+    def _shared(self, key: object, compute: Callable[[], Values]) -> Values:
+        # A transform has the run's `weights` or none.
+        return self.pair.shared((key, self.over_steps, self.pair.weights is None), compute)

@@ -1,0 +1,71 @@
+"""WeatherBench's metrics. Means are weighted by the area of each row of cells."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from navier_eval.errors import Lacking
+from navier_eval.metrics.declaration import CORRELATION, FIELD, SQUARED, Metric, Option, Options
+from navier_eval.metrics.ensemble import ensemble_metrics
+from navier_eval.metrics.flow import OfVelocity, root_of_mean, squared_length
+from navier_eval.metrics.grid import Grid
+from navier_eval.metrics.views import Pair
+
+
+class Wind(OfVelocity):
+    @classmethod
+    def on(cls, options: Options, grid: Grid) -> Wind:
+        u, v = options["u"], options["v"]
+        if u is None and v is None and len(grid.velocity) == 2:
+            return cls(tuple(grid.flow().values()))
+        if u is None or v is None:
+            raise Lacking("it needs the options `u` and `v`: the channels of the wind's components.")
+        return cls(grid.vector((u, v), "u, v"))
+
+    def settings(self, grid: Grid) -> Mapping[str, Any]:
+        return {name: grid.channels[channel] for name, channel in zip("uv", self.components, strict=True)}
+
+    def __call__(self, pair: Pair) -> Pair:
+        return pair.of_error(squared_length)
+
+
+BY_AREA: dict[str, Any] = {"weights": "cell_area"}
+ACC: dict[str, Any] = (BY_AREA | CORRELATION) | {
+    "definition": "Σp′t′ / √(Σp′² · Σt′²), with x′ = x − climatology, weighted by cell area",
+    "formula": lambda m: m.anomaly_correlation,
+    "statistics": ("mean",),
+}
+
+WEATHERBENCH_X = (
+    Metric("weatherbenchx.mse", "mean e², weighted by cell area", lambda m: m.mse, units=SQUARED, **BY_AREA),
+    Metric("weatherbenchx.rmse", "√(mean e²), weighted by cell area", lambda m: np.sqrt(m.mse), **BY_AREA),
+    Metric("weatherbenchx.mae", "mean |e|, weighted by cell area", lambda m: m.mae, **BY_AREA),
+    Metric(
+        "weatherbenchx.bias",
+        "mean e, weighted by cell area",
+        lambda m: m.bias,
+        direction="nearest",
+        range=(-inf, inf),
+        **BY_AREA,
+    ),
+    Metric("weatherbenchx.acc", per=("channel",), **ACC),
+    Metric(
+        "weatherbenchx.wind_vector_rmse",
+        "√(mean(e_u² + e_v²)), weighted by cell area",
+        root_of_mean,
+        view=Wind.on,
+        options=tuple(
+            Option(name, int | str | None, None, f"The channel of the {direction} wind; by default from `velocity`.")
+            for name, direction in (("u", "eastward"), ("v", "northward"))
+        ),
+        **BY_AREA,
+    ),
+    *ensemble_metrics("weatherbenchx.", **BY_AREA),
+)
+
+METRICS = (*WEATHERBENCH_X, Metric("weatherbench2.acc", per=FIELD, **ACC))
+SUITES = {"weatherbenchx": tuple(metric.name for metric in WEATHERBENCH_X)}
