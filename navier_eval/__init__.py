@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from navier_eval.api.evaluate import evaluate
     from navier_eval.api.suite import MetricContext, MetricResult, MetricSuite
+    from navier_eval.comparison.comparing import compare
     from navier_eval.errors import InputError
     from navier_eval.metrics.declaration import Metric, Option
     from navier_eval.metrics.functional import FunctionalMetric
@@ -24,6 +25,7 @@ __all__ = [
     "MetricSuite",
     "Option",
     "Report",
+    "compare",
     "evaluate",
     "open_dataset",
     "read_report",
@@ -39,6 +41,7 @@ _MODULES = {
     "MetricSuite": "api.suite",
     "Option": "metrics.declaration",
     "Report": "reports.model",
+    "compare": "comparison.comparing",
     "evaluate": "api.evaluate",
     "open_dataset": "sources.lazy",
     "read_report": "reports.output",

@@ -18,7 +18,7 @@ def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray
 
 def weather(rng: np.random.Generator) -> None:
     """Forecasts by start and lead, against a truth by valid time whose latitudes run the other way."""
-    starts, leads, day = 12, 5, np.timedelta64(24, "h")
+    starts, leads, day = 40, 5, np.timedelta64(24, "h")
     lat, lon = np.linspace(-80, 80, 17), np.arange(0.0, 360, 15)
     times = np.datetime64("2020-01-01T00", "ns") + day * np.arange(starts + leads)
     grid = {"lat": ("lat", lat, {"units": "degrees_north"}), "lon": ("lon", lon, {"units": "degrees_east"})}

@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from navier_eval import __version__
+from navier_eval.cli.compare import compare
 from navier_eval.cli.demo import demo
 from navier_eval.cli.exits import exit_status
 from navier_eval.cli.gate import gate
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (run, demo, metrics, gate):
+for command in (run, demo, metrics, gate, compare):
     app.command()(command)
 
 

@@ -31,11 +31,11 @@ def add_intervals(
     """`named` holds the scorer and its output behind each of the report's metrics."""
     batches = plan.groups.batches
     if not batches:
-        report.run.notes.append("No intervals: the data has no sample axis. Name one with `dims`.")
+        report.run.notes.append("No row has an interval: the data has no sample axis. Name one with `dims`.")
         return
     report.samples = samples = Samples(batches.samples, are_times, batches.starts, {}, {}, [])
     if why := too_few(batches.samples, are_times=are_times):
-        report.run.notes.append(f"No intervals: {why}.")
+        report.run.notes.append(f"No row has an interval: {why}.")
         return
     keeper = Keeper(plan, state, finisher, samples)
     samples.recipes = {name: keeper.recipe(*source) for name, source in named.items()}

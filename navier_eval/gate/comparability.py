@@ -11,6 +11,7 @@ from navier_eval.errors import listing
 from navier_eval.reports.model import MetricRecord, Report, Signature
 
 ROUNDING = 1e-9  # relative
+MOST_DIFFERENCES = 5
 
 
 def differences(report: Report, baseline: Report) -> list[str]:
@@ -22,6 +23,11 @@ def differences(report: Report, baseline: Report) -> list[str]:
                 users[difference].append(metric)
     of_metrics = [f"{difference} (in {listing(metrics, most=3)})" for difference, metrics in users.items()]
     return [*of_metrics, *_of_targets(report.inputs.signature, baseline.inputs.signature)]
+
+
+def in_short(found: list[str]) -> str:
+    more = f"; and {len(found) - MOST_DIFFERENCES} more" if len(found) > MOST_DIFFERENCES else ""
+    return "; ".join(found[:MOST_DIFFERENCES]) + more
 
 
 def _of_targets(signature: list[Signature], baseline: list[Signature]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from navier_eval.config.schema import Rule
 from navier_eval.errors import InputError
-from navier_eval.gate.comparability import differences
+from navier_eval.gate.comparability import differences, in_short
 from navier_eval.gate.coverage import gaps, no_longer_pooled
 from navier_eval.gate.limits import Limits
 from navier_eval.gate.rules import check_rules, tolerated
@@ -17,7 +17,6 @@ from navier_eval.reports.text import place
 from navier_eval.reports.verdict import Finding, Verdict, in_words
 
 DEFAULT_TOLERANCE = 1e-9
-MOST_DIFFERENCES = 5
 
 
 def judge(
@@ -66,9 +65,8 @@ def _check_comparable(report: Report, baseline: Report, before: Sequence[Row | N
         if not found and old and old.valid and row.count > old.count:
             found = [f"{row.metric} at [{place(row.at)}] scores {row.count:,} values, and the baseline {old.count:,}"]
     if found:
-        more = f"; and {len(found) - MOST_DIFFERENCES} more" if len(found) > MOST_DIFFERENCES else ""
         raise InputError(
-            f"The report cannot be compared with the baseline: {'; '.join(found[:MOST_DIFFERENCES])}{more}. "
+            f"The report cannot be compared with the baseline: {in_short(found)}. "
             "Score both the same way, or, if the change is meant, accept a new baseline."
         )
 

@@ -5,9 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING, TypeVar
 
 from navier_eval.reports.labels import meaning
 from navier_eval.reports.model import Label, MetricRecord, Report, Row
+
+if TYPE_CHECKING:
+    from navier_eval.arrays import Floats
+
+Amount = TypeVar("Amount", float, "Floats")
 
 
 def counterparts(rows: Sequence[Row], baseline: Sequence[Row]) -> tuple[list[Row | None], list[Row]]:
@@ -37,7 +43,7 @@ def has_direction(record: MetricRecord) -> bool:
     return record.direction in ("lower", "higher") or (record.direction == "nearest" and record.best is not None)
 
 
-def worsening(record: MetricRecord, value: float, baseline: float) -> float:
+def worsening(record: MetricRecord, value: Amount, baseline: Amount) -> Amount:
     """How much worse `value` is, in the metric's units. Negative if it is better."""
     if record.direction == "nearest" and record.best is not None:
         return abs(value - record.best) - abs(baseline - record.best)

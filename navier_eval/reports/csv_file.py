@@ -15,8 +15,12 @@ _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@])")
 
 
 def to_csv(report: Report) -> bytes:
-    table = columns(report)
-    table["valid"] = ["true" if valid else "false" for valid in table["valid"]]
+    return columns_as_csv(columns(report))
+
+
+def columns_as_csv(table: dict[str, list[Any]]) -> bytes:
+    for name in {"valid", "beyond_noise"} & table.keys():
+        table[name] = list(map({True: "true", False: "false"}.get, table[name]))
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(_as_text(list(table)))

@@ -17,9 +17,14 @@ from navier_eval.reports.model import Label, Report, Row
 
 
 def to_pandas(report: Report) -> pd.DataFrame:
-    table = columns(report)
+    return as_frame(columns(report))
+
+
+def as_frame(table: dict[str, list[Any]]) -> pd.DataFrame:
+    names = list(table)
+    axes = names[names.index("metric") + 1 : names.index("value")]
     # As objects, or the gaps in coarser rows would turn indices into floats.
-    labels = {axis: pd.Series(table[axis], dtype=object) for axis in report.axes}
+    labels = {axis: pd.Series(table[axis], dtype=object) for axis in axes}
     return pd.DataFrame(table | labels).astype({"value": float})
 
 

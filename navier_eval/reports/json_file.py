@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,15 @@ class _Versioned(msgspec.Struct):
 
 
 def to_json(report: Report) -> bytes:
-    """Indented, with one row to a line, so that a new baseline makes a readable diff."""
+    return with_a_row_a_line(msgspec.structs.replace(report, results=[]), report.results)
+
+
+def with_a_row_a_line(frame: object, results: Sequence[object]) -> bytes:
+    """The indented frame with its empty `results` filled in, so that a new baseline makes a readable diff."""
     encoder = msgspec.json.Encoder(enc_hook=plain)
-    frame = msgspec.json.format(encoder.encode(msgspec.structs.replace(report, results=[])), indent=2)
-    before, _, after = frame.partition(b"[]")
-    rows = encoder.encode_lines(report.results).rstrip().replace(b"\n", b",\n    ")
-    return b"".join([before, b"[\n    ", rows, b"\n  ]", after, b"\n"])
+    before, _, after = msgspec.json.format(encoder.encode(frame), indent=2).partition(b'"results": []')
+    rows = encoder.encode_lines(results).rstrip().replace(b"\n", b",\n    ")
+    return b"".join([before, b'"results": [\n    ', rows, b"\n  ]", after, b"\n"])
 
 
 def plain(value: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -39,3 +39,17 @@ def meaning(axis: str, label: Label) -> Hashable:
         number = float(label)
         return number if number.is_integer() else struct.pack("f", number)
     return label
+
+
+def lead_times(steps: Sequence[Label]) -> tuple[str, dict[Label, float]]:
+    """A title for the axis, and where each step lies on it."""
+    labels = dict.fromkeys(steps)
+    lengths = {label: length for label in labels if (length := seconds(label)) is not None}
+    if len(lengths) == len(labels):
+        longest = max(map(abs, lengths.values()))
+        units = (("days", 86400, 4), ("hours", 3600, 3), ("minutes", 60, 3), ("seconds", 1, 0))
+        name, size = next((name, size) for name, size, fewest in units if longest >= size * fewest)
+        return f"lead time ({name})", {label: length / size for label, length in lengths.items()}
+    if not any(isinstance(label, str) for label in labels):
+        return "step", {label: float(label) for label in labels}
+    return "step (position)", {label: position for position, label in enumerate(labels)}

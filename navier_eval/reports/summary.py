@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -12,6 +12,7 @@ from navier_eval.reports.model import Label, Report, Row
 from navier_eval.reports.text import counted, number, place
 
 MOST_REMARKS = 10  # of each kind
+_FIRST = ("rmse", "acc", "crps")  # what a reader looks for first, by the end of its name
 _UNOFFICIAL = {"target": "estimated from the target", "assumed": "assumed"}
 
 
@@ -75,11 +76,30 @@ def _cells(row: Row) -> Iterator[tuple[str, Cell]]:
         yield f"{row.metric} skill against {reference}", Cell(number(skill, 3))
 
 
+def by_interest(metrics: Iterable[str], first: Iterable[str] = ()) -> list[str]:
+    """The order in which metrics get their charts, as a page has room for only so many."""
+    usual = sorted(metrics, key=lambda name: not name.endswith(_FIRST) or name.endswith("nrmse"))
+    return list(dict.fromkeys([*first, *usual]))
+
+
+def worst_samples(report: Report, most: int) -> tuple[list[str], list[list[str]]]:
+    """Headings and lines. Where `most` lines are too few for all, every channel shows fewer of its samples."""
+    by_channel: dict[Label | None, list[Row]] = defaultdict(list)
+    for row in report.worst:
+        by_channel[row.at.get("channel")].append(row)
+    rows = [row for own in by_channel.values() for row in own[: max(1, most // len(by_channel))]]
+    lines = [[*map(str, row.at.values()), " ".join(next(_cells(row))[1]).strip()] for row in rows]
+    return [*rows[0].at, rows[0].metric] if rows else [], lines
+
+
 def remarks(report: Report) -> list[tuple[str, str]]:
-    """What the numbers do not say, each with its kind: Invalid, Skipped, Statistic or Note."""
+    """What the numbers do not say, each with its kind: such as Invalid or Note."""
     invalid: dict[str, list[Row]] = defaultdict(list)
     noted: dict[str, list[Row]] = defaultdict(list)
+    unbounded: dict[str, list[Row]] = defaultdict(list)
     for row in report.results:
+        if row.no_interval:
+            unbounded[row.no_interval].append(row)
         if not row.valid:
             invalid[row.reason or "no reason given"].append(row)
         if row.note:
@@ -90,6 +110,8 @@ def remarks(report: Report) -> list[tuple[str, str]]:
     kinds = {
         "Invalid": about_rows(invalid),
         "Skipped": [f"{', '.join(metrics)}: {reason}" for reason, metrics in skipped.items()],
+        "Skill": _defeats(report),
+        "No interval": about_rows(unbounded),
         "Statistic": _unofficial_statistics(report),
         "Note": [*about_rows(noted), *report.run.notes],
     }
@@ -107,6 +129,24 @@ def about_rows(rows_by_remark: Mapping[str, Sequence[Placed]]) -> list[str]:
     if rest := sum(len(rows) for _, rows in groups[MOST_REMARKS:]):
         texts.append(f"and {counted(rest, 'more row')}, for other reasons")
     return texts
+
+
+def _defeats(report: Report) -> list[str]:
+    """Where a reference does better, among each metric's finest rows."""
+    grains: dict[tuple[str, str], dict[tuple[str, ...], list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in report.results:
+        for reference, skill in (row.skill or {}).items():
+            if skill is not None:
+                grains[row.metric, reference][tuple(row.at)].append(skill)
+    metrics: dict[str, list[str]] = defaultdict(list)
+    for (metric, reference), by_axes in grains.items():
+        axes = max(by_axes, key=len)
+        if lost := sum(skill < 0 for skill in by_axes[axes]):
+            where = (
+                f"in {lost:,} of {counted(len(by_axes[axes]), 'row')} by {' and '.join(axes)}" if axes else "overall"
+            )
+            metrics[f"worse than {reference} {where}"].append(metric)
+    return [f"{text} ({listing(names)})" for text, names in metrics.items()][:MOST_REMARKS]
 
 
 def _unofficial_statistics(report: Report) -> list[str]:

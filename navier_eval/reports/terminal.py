@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from navier_eval.reports.model import Report
-from navier_eval.reports.summary import Cell, Grid, grids, remarks
+from navier_eval.reports.summary import Cell, Grid, grids, remarks, worst_samples
 from navier_eval.reports.text import counted, printable
 
 MOST_CHANNELS = 100
@@ -27,8 +27,25 @@ def show(report: Report, console: Console) -> None:
         if grid.left_out:
             rest = f"{counted(grid.left_out, 'more row')} by {', '.join(grid.axes)}"
             console.print(plain(f"Not shown: {rest}. To get them all, add -o report.csv", "dim"), end="\n\n")
+    if report.worst:
+        headings, lines = worst_samples(report, MOST_CHANNELS)
+        part = f" ({len(lines):,} of {len(report.worst):,}; -o report.json has all)" * (len(lines) < len(report.worst))
+        console.print(plain(f"Worst samples{part}", "bold"))
+        show_table(headings, lines, console)
     for kind, remark in remarks(report):
         console.print(Text.assemble((f"{kind}: ", _STYLES.get(kind, "bold")), plain(remark)), soft_wrap=True)
+
+
+def show_table(headings: Sequence[str], lines: Sequence[Sequence[str]], console: Console) -> None:
+    """The first column names the lines."""
+    names, *columns = zip(*lines, strict=True)
+    cells = [
+        (heading, [Cell(printable(text)) for text in column])
+        for heading, column in zip(headings[1:], columns, strict=True)
+    ]
+    for table in _tables(headings[0], list(names), cells, console.width):
+        console.print(table)
+        console.print()
 
 
 def plain(text: object, style: str = "") -> Text:

@@ -70,4 +70,4 @@ def _inflation(rho: Floats, length: Integers | int) -> Floats:
 
 def _student(freedom: Floats) -> Floats:
     """The 97.5% point of Student's t, as a series in 1 / freedom. It is within 1% from 2 degrees up."""
-    return np.polyval([1.5895, 2.5558, 2.8225, 2.3723, Z], 1 / freedom)
+    return np.asarray(np.polyval([1.5895, 2.5558, 2.8225, 2.3723, Z], 1 / freedom))

@@ -23,7 +23,7 @@ TOO_FEW = f"its samples are worth fewer than {FEWEST} independent ones"
 
 def too_few(samples: int, *, are_times: bool) -> str | None:
     fewest, kind = (FEWEST_TIMES, "samples in time") if are_times else (FEWEST, "samples")
-    return f"they take {fewest} {kind} or more, and the data has {samples}" if samples < fewest else None
+    return f"it takes {fewest} {kind} or more, and the data has {samples}" if samples < fewest else None
 
 
 def reaches(
@@ -57,7 +57,7 @@ def reaches(
 
 def _reaches(bootstrap: Bootstrap, replicates: Floats, present: Integers) -> list[Reach | str]:
     bounds = zip(*(each.tolist() for each in bootstrap.bounds(replicates, present)), strict=True)
-    sound = np.isfinite(replicates).all(axis=1).tolist()
+    sound = np.isfinite(np.ptp(replicates, axis=1)).tolist()
     return [
         TOO_FEW if independent < FEWEST else (below, above) if is_sound else NO_SUM
         for (below, above, independent), is_sound in zip(bounds, sound, strict=True)

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from navier_eval.reports.labels import seconds
-from navier_eval.reports.model import Label, Report, Row
+from navier_eval.reports.labels import lead_times
+from navier_eval.reports.model import Report, Row
 from navier_eval.reports.page.drawing import as_svg, house_style
 from navier_eval.reports.text import place
 
@@ -118,20 +118,6 @@ def _charts(
         axes.autoscale_view()
         invalid = len({row.at["step"] for row in rows if not row.valid})
         yield Chart(name, rows[0].units, invalid, as_svg(figure, f"{metric!r} {name!r}"))
-
-
-def lead_times(steps: Sequence[Label]) -> tuple[str, dict[Label, float]]:
-    """A title for the axis, and where each step lies on it."""
-    labels = dict.fromkeys(steps)
-    lengths = {label: length for label in labels if (length := seconds(label)) is not None}
-    if len(lengths) == len(labels):
-        longest = max(map(abs, lengths.values()))
-        units = (("days", 86400, 4), ("hours", 3600, 3), ("minutes", 60, 3), ("seconds", 1, 0))
-        name, size = next((name, size) for name, size, fewest in units if longest >= size * fewest)
-        return f"lead time ({name})", {label: length / size for label, length in lengths.items()}
-    if not any(isinstance(label, str) for label in labels):
-        return "step", {label: float(label) for label in labels}
-    return "step (position)", {label: position for position, label in enumerate(labels)}
 
 
 def _scale(axes: Axes, title: str, rows: Sequence[Row]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -12,14 +11,14 @@ from navier_eval.reports.json_file import plain
 from navier_eval.reports.model import Report
 from navier_eval.reports.page.curves import curves
 from navier_eval.reports.page.scorecard import EDGES, scorecards
-from navier_eval.reports.summary import grids, remarks
+from navier_eval.reports.summary import by_interest, grids, remarks, worst_samples
 from navier_eval.reports.text import counted, number, printable
 from navier_eval.reports.verdict import NUMBERS, Verdict
 
 MOST_CHANNELS = 200
 MOST_FAILURES = 100
+MOST_WORST = 1000
 MOST_CHARACTERS = 20_000  # of a block of provenance
-_FIRST = ("rmse", "acc", "crps")  # what a reader looks for first, by the end of its name
 
 
 def report_page(report: Report, verdict: Verdict | None) -> str:
@@ -33,15 +32,10 @@ def report_page(report: Report, verdict: Verdict | None) -> str:
         most_failures=MOST_FAILURES,
         grid=next(iter(grids(report, MOST_CHANNELS, MOST_CHANNELS)), None),
         remarks=remarks(report),
+        worst=worst_samples(report, MOST_WORST),
         curves=list(curves({"this model": report} | ({"baseline": baseline} if baseline else {}), metrics)),
         cards=scorecards(report, baseline, metrics, failures) if baseline else [],
     )
-
-
-def by_interest(metrics: Iterable[str], first: Iterable[str] = ()) -> list[str]:
-    """The order in which metrics get their charts, as a page has room for only so many."""
-    usual = sorted(metrics, key=lambda name: not name.endswith(_FIRST) or name.endswith("nrmse"))
-    return list(dict.fromkeys([*first, *usual]))
 
 
 def render(template: str, **values: Any) -> str:

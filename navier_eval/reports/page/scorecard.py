@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from navier_eval.reports.changes import Rounding, counterparts, has_direction, share, worsening
+from navier_eval.reports.labels import lead_times
 from navier_eval.reports.model import Label, Report, Row
-from navier_eval.reports.page.curves import lead_times
 from navier_eval.reports.summary import Placed
 from navier_eval.reports.text import number, percent, place
 

@@ -1,0 +1,65 @@
+"""A comparison as JSON, CSV, Markdown and a page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from navier_eval.atomic import write_atomically
+from navier_eval.comparison.model import Comparison
+from navier_eval.comparison.summary import LEGEND, Summary
+from navier_eval.errors import InputError
+from navier_eval.reports import markdown
+from navier_eval.reports.csv_file import columns_as_csv
+from navier_eval.reports.json_file import with_a_row_a_line
+from navier_eval.reports.model import FORMAT_VERSION
+from navier_eval.reports.output import check_destinations
+
+
+def to_json(comparison: Comparison) -> bytes:
+    frame = {"format_version": FORMAT_VERSION, "baseline": comparison.baseline, "ranking": comparison.ranking}
+    return with_a_row_a_line(frame | {"notes": comparison.notes, "results": []}, comparison.results)
+
+
+def to_csv(comparison: Comparison) -> bytes:
+    return columns_as_csv(comparison.columns())
+
+
+def to_markdown(comparison: Comparison) -> bytes:
+    summary = Summary(comparison)
+    headings, lines = summary.ranking()
+    blocks = [f"### {markdown.text(summary.headline)}", markdown.table(headings, lines, headings[1:])]
+    for title, headings, lines in summary.cards_as_text():
+        blocks += [f"#### {markdown.text(title)}", markdown.table(headings, lines, headings[1:])]
+    return markdown.document([*blocks, markdown.bullets([LEGEND, *summary.remarks()])])
+
+
+def to_html(comparison: Comparison) -> bytes:
+    from navier_eval.reports.page.curves import curves  # matplotlib is slow to import
+    from navier_eval.reports.page.document import render
+
+    summary = Summary(comparison)
+    drawn = list(curves(comparison.reports, summary.metrics))
+    return render("comparison.html", summary=summary, curves=drawn, cards=summary.cards(summary.metrics)).encode()
+
+
+WRITERS: dict[str, Callable[[Comparison], bytes]] = {
+    ".json": to_json,
+    ".csv": to_csv,
+    ".md": to_markdown,
+    ".html": to_html,
+}
+
+
+def check_outputs(paths: Sequence[Path], inputs: Iterable[str]) -> None:
+    for path in paths:
+        if path.suffix.lower() not in WRITERS:
+            raise InputError(
+                f"{path}: the name does not say which format to write. End it in .json, .csv, .html or .md."
+            )
+    check_destinations(paths, inputs)
+
+
+def write(comparison: Comparison, paths: Sequence[Path]) -> None:
+    for path in paths:
+        write_atomically(path, WRITERS[path.suffix.lower()](comparison))

@@ -1,0 +1,73 @@
+"""Whether differences are more than noise: both models are scored again on the same choices of samples."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from navier_eval.arrays import Floats
+from navier_eval.errors import InputError
+from navier_eval.metrics.catalogue import Catalogue
+from navier_eval.metrics.declaration import Metric
+from navier_eval.plan.batches import MOST_BATCHES
+from navier_eval.reports.changes import worsening
+from navier_eval.reports.labels import meaning
+from navier_eval.reports.model import Report, Row, Samples
+from navier_eval.resampling.bootstrap import Bootstrap
+from navier_eval.resampling.intervals import Reach, reaches, too_few
+from navier_eval.resampling.replicates import Replicates
+from navier_eval.resampling.tables import first_samples
+
+NOT_KEPT = "score both with --intervals"
+
+
+def paired_reaches(
+    report: Report, baseline: Report, rows: Sequence[tuple[Row, Row]], catalogue: Catalogue
+) -> list[Reach | str]:
+    """For each row and the baseline's: the reach of the interval of how much worse it is, or why there is none."""
+    if not (report.samples and baseline.samples):
+        return [NOT_KEPT] * len(rows)
+    try:
+        return _reaches((report, baseline), (report.samples, baseline.samples), rows, catalogue)
+    except (zlib.error, LookupError, ValueError, OverflowError):
+        raise InputError("the `samples` of one do not fit its rows. Score it again with --intervals.") from None
+
+
+def _reaches(
+    reports: Sequence[Report], kept: Sequence[Samples], rows: Sequence[tuple[Row, Row]], catalogue: Catalogue
+) -> list[Reach | str]:
+    batches, are_times = min(MOST_BATCHES, *(len(each.starts) for each in kept)), any(each.are_times for each in kept)
+    if len({(each.count, *_starts(each, batches)) for each in kept}) > 1:
+        return ["their samples have other labels, so they do not pair"] * len(rows)
+    if why := too_few(kept[0].count, are_times=are_times):
+        return [why] * len(rows)
+    bootstrap = Bootstrap(batches, are_times=are_times)
+    sides = [
+        Replicates(samples, report.metrics, _formulas(report, samples, catalogue), bootstrap.weights)
+        for report, samples in zip(reports, kept, strict=True)
+    ]
+
+    def worse_by(metric: str, values: list[Floats]) -> Floats:
+        return worsening(reports[0].metrics[metric], *values)
+
+    found = dict(reaches(bootstrap, sides, rows, worse_by))
+    return [found[index] for index in range(len(rows))]
+
+
+def _starts(samples: Samples, batches: int) -> list[Hashable]:
+    own = np.searchsorted(first_samples(samples.count, len(samples.starts)), first_samples(samples.count, batches))
+    return [meaning("sample", samples.starts[index]) for index in own.tolist()]
+
+
+def _formulas(report: Report, samples: Samples, catalogue: Catalogue) -> dict[str, Metric]:
+    """A report names its formulas, and holds no code."""
+    found = {}
+    for name, recipe in samples.recipes.items():
+        with suppress(InputError):
+            metric = catalogue.metric(recipe.metric)
+            if isinstance(metric, Metric) and metric.definition == report.metrics[name].definition:
+                found[name] = metric
+    return found

@@ -1,0 +1,91 @@
+"""What a reader sees first of a comparison, on the terminal, in Markdown and in the page alike."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from navier_eval.comparison.model import Change, Comparison
+from navier_eval.reports.model import Report
+from navier_eval.reports.page.scorecard import Card, Square, scorecards
+from navier_eval.reports.summary import about_rows, by_interest
+from navier_eval.reports.text import counted, percent
+
+MOST_LINES, MOST_COLUMNS = 30, 12  # of a scorecard as text
+LEGEND = "Change from the baseline: − is better, + is worse, and * is more than noise."
+
+
+class Summary:
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison = comparison
+        self.metrics = by_interest(comparison.reports[comparison.baseline].metrics)
+        self._changes: dict[str, list[Change]] = {name: [] for name in list(comparison.reports)[1:]}
+        for change in comparison.results:
+            if "sample" not in change.at:
+                self._changes[change.model].append(change)
+        self.is_tested = any(change.interval for changes in self._changes.values() for change in changes)
+
+    @property
+    def headline(self) -> str:
+        ranking = self.comparison.ranking
+        leaders = [each.model for each in ranking if each.rank == 1]
+        verb = "ranks first" if len(leaders) == 1 else "share the first rank"
+        return f"{' and '.join(leaders)} {verb} of {len(ranking)} models. The baseline is {self.comparison.baseline}."
+
+    def ranking(self) -> tuple[list[str], list[list[str]]]:
+        """Headings and lines."""
+        lines = []
+        for each in self.comparison.ranking:
+            seen = Counter((change.outcome, change.beyond_noise) for change in self._changes.get(each.model, []))
+            counts = []
+            for outcome in ("better", "worse"):
+                total = sum(count for (kind, _), count in seen.items() if kind == outcome)
+                clear = f" ({seen[outcome, True]:,} beyond noise)" if total > seen[outcome, None] else ""
+                counts.append(f"{total:,}{clear}" if each.model in self._changes else "")
+            lines.append([each.model, str(each.rank), f"{each.mean_rank:.2f}", *counts, f"{each.lacking:,}"])
+        return ["model", "rank", "mean rank", "rows better", "rows worse", "rows lacking"], lines
+
+    def remarks(self) -> list[str]:
+        texts = list(self.comparison.notes)
+        for model, changes in self._changes.items():
+            unsaid: dict[str, list[Change]] = defaultdict(list)
+            for change in changes:
+                if change.reason:
+                    kind = "cannot tell from noise" if change.worse_by else change.outcome
+                    unsaid[f"{kind}: {change.reason}"].append(change)
+            texts += [f"{model}: {text}" for text in about_rows(unsaid)]
+        return texts
+
+    def cards(self, by_step: Collection[str]) -> dict[str, list[Card]]:
+        """Each model's scorecards, with those by step for these metrics only."""
+
+        def shown(name: str) -> Report:
+            report = self.comparison.reports[name]
+            rows = [row for row in report.results if "step" not in row.at or row.metric in by_step]
+            return replace(report, results=rows)
+
+        baseline = shown(self.comparison.baseline)
+        return {
+            model: scorecards(shown(model), baseline, self.metrics, [each for each in changes if each.beyond_noise])
+            for model, changes in self._changes.items()
+        }
+
+    def cards_as_text(self) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+        """A title, headings and lines for each of the first scorecards."""
+        for model, cards in self.cards(self.metrics[:1]).items():
+            for card in cards:
+                every = -(-len(card.columns) // MOST_COLUMNS) if card.by_step else 1
+                lines = [[name, *map(_text, line[::every])] for name, line in list(card.lines.items())[:MOST_LINES]]
+                title = f"{model}: {card.title} by step" if card.by_step else f"{model}: all metrics"
+                title += f", one column in {every}" * (every > 1)
+                if hidden := len(card.lines) + card.left_out - len(lines):
+                    title += f" ({counted(hidden, 'more line')} in the HTML page)"
+                yield title, [card.corner, *card.columns[::every]], lines
+
+
+def _text(square: Square | None) -> str:
+    if not square:
+        return ""
+    return f"{percent(square.worse) if square.worse else 'same'}{'*' if square.marked else ''}"
