@@ -1,4 +1,4 @@
-"""How often 95% intervals cover the truth: python benchmarks/coverage.py. It prints the table in docs/compare.md.
+"""How often 95% intervals cover the truth: python -m benchmarks.coverage. It prints the table in docs/compare.md.
 
 Each channel is one trial, with one value a sample. The target and the errors are AR(1) series of known variance.
 """
@@ -13,7 +13,7 @@ ERROR = 0.5  # its standard deviation; the target's is 1
 TRUTH = {"bias": 0.0, "rmse": ERROR, "r2": 1 - ERROR**2, "pearson_r": (1 + ERROR**2) ** -0.5}
 CASES = [
     *((False, 0.0, samples) for samples in (8, 20, 100, 2000)),
-    *((True, rho, samples) for rho in (0.0, 0.5, 0.8, 0.9) for samples in (20, 40, 120, 365, 1460)),
+    *((True, rho, samples) for rho in (0.0, 0.5, 0.8, 0.9) for samples in (20, 40, 150, 365, 1460)),
     *((False, 0.8, samples) for samples in (10, 40, 365)),
 ]
 

@@ -21,7 +21,7 @@ from navier_eval.resampling.intervals import Reach, reaches, too_few
 from navier_eval.resampling.replicates import Replicates
 from navier_eval.resampling.tables import first_samples
 
-NOT_KEPT = "score both with --intervals"
+NO_SAMPLES = "score both with --intervals"
 
 
 def paired_reaches(
@@ -29,7 +29,7 @@ def paired_reaches(
 ) -> list[Reach | str]:
     """For each row and the baseline's: the reach of the interval of how much worse it is, or why there is none."""
     if not (report.samples and baseline.samples):
-        return [NOT_KEPT] * len(rows)
+        return [NO_SAMPLES] * len(rows)
     try:
         return _reaches((report, baseline), (report.samples, baseline.samples), rows, catalogue)
     except (zlib.error, LookupError, ValueError, OverflowError):
@@ -44,7 +44,7 @@ def _reaches(
         return ["their samples have other labels, so they do not pair"] * len(rows)
     if why := too_few(kept[0].count, are_times=are_times):
         return [why] * len(rows)
-    bootstrap = Bootstrap(batches, are_times=are_times)
+    bootstrap = Bootstrap(kept[0].count, batches, are_times=are_times)
     sides = [
         Replicates(samples, report.metrics, _formulas(report, samples, catalogue), bootstrap.weights)
         for report, samples in zip(reports, kept, strict=True)

@@ -45,7 +45,8 @@ def averages(scorer: Scorer, level: Level, table: Table, groups: Groups, by_chan
         rows[:, UNFILLED] = table.rows[:, moments.UNFILLED]
         rows[rows[:, UNFILLED] > 0, TOTAL] = np.nan
         if not isinstance(scorer.metric, FunctionalMetric):
-            rows[:, OVERFLOWED] = rows[:, DIVERGED] = np.isinf(totals.sums).any(axis=1)
+            is_whole = filled & (rows[:, UNFILLED] == 0)
+            rows[:, OVERFLOWED] = rows[:, DIVERGED] = is_whole & ~np.isfinite(totals.sums).all(axis=1)
     return Table(table.numbers // groups.count(level.groups[len(level.rows) :]), rows).joined(moments=False)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def add_intervals(
     keeper = Keeper(plan, state, finisher, samples)
     samples.recipes = {name: keeper.recipe(*source) for name, source in named.items()}
 
-    bootstrap = Bootstrap(batches.count, are_times=are_times)
+    bootstrap = Bootstrap(batches.samples, batches.count, are_times=are_times)
     formulas = {name: scorer.metric for name, (scorer, _) in named.items()}
     rows = [(row,) for row in report.results if row.valid and "sample" not in row.at]
     side = Replicates(samples, report.metrics, formulas, bootstrap.weights)
@@ -77,15 +78,16 @@ class Keeper:
             variance_table=table(BY_CHANNEL) if scorer.estimates_variance else None,
         )
 
-    def _number(self, scorer: Scorer, level: Level, output: str) -> int:
+    def _number(self, scorer: Scorer, level: Level, output: str) -> int | None:
         key = scorer.reduction.key(level.rows, output) if level.rows == level.groups else scorer.key(level, output)
         if key not in self._numbers:
+            if not (table := self._table(key, scorer, level)):
+                return None
             self._numbers[key] = len(self._samples.tables)
-            self._samples.tables.append(self._table(key, scorer, level))
-            self._samples.labels |= {axis: list(self._finisher.labels(axis)) for axis in key.axes[1:]}
+            self._samples.tables.append(table)
         return self._numbers[key]
 
-    def _table(self, key: Key, scorer: Scorer, level: Level) -> BatchTable:
+    def _table(self, key: Key, scorer: Scorer, level: Level) -> BatchTable | None:
         assert key.kind != "gaps"
         if key.kind == "averages":
             numbers, rows = self._finisher.averages(scorer, level, key.output)
@@ -93,8 +95,16 @@ class Keeper:
         else:
             numbers, rows = self._state[key]
         batches, own = np.divmod(numbers, self._groups.count(key.axes[1:]))
+        # Numbered anew over the labels: the plan has a last region, everywhere, that no row has.
+        labels = {axis: list(self._finisher.labels(axis)) for axis in key.axes[1:]}
+        self._samples.labels |= labels
+        renumbered = replace(self._groups, sizes={axis: len(each) for axis, each in labels.items()})
+        own = renumbered.numbers(key.axes[1:], self._groups.positions(key.axes[1:], own), len(own))
         groups, places = np.unique(own, return_inverse=True)
-        sums = np.zeros((len(self._samples.starts), len(groups), rows.shape[1]))
+        shape = len(self._samples.starts), len(groups), rows.shape[1]
+        if math.prod(shape) + sum(math.prod(each.shape) for each in self._samples.tables) > tables.MOST_SUMS:
+            return None  # the plan cannot know how many columns a view's own sums have
+        sums = np.zeros(shape)
         sums[batches, places] = rows
         with np.errstate(all="ignore"):
             sums = tables.as_terms(sums) if key.kind == "moments" else sums

@@ -35,9 +35,11 @@ class Groups:
         return numbers
 
     def _along(self, axis: str, positions: Positions) -> Integers:
+        if axis in positions:
+            return positions[axis]
         if axis == "batch" and self.batches:
             return self.batches.of(positions["sample"])
-        return self.variables[positions["channel"]] if axis == "variable" else positions[axis]
+        return self.variables[positions["channel"]]
 
     def positions(self, axes: Axes, numbers: Integers) -> dict[str, Integers]:
         along = np.unravel_index(numbers, [self.sizes[axis] for axis in axes]) if axes else ()

@@ -68,7 +68,6 @@ def _climatology(binder: Binder) -> Quantity:
             f"{binder.files}: the reference climatology needs a file of the target's usual values. "
             "Give one with `climatology` or --climatology."
         )
-    binder.notes.append("The reference climatology is the prediction's `denormalize.mean`: a forecast of no anomaly.")
     return Quantity(mean)
 
 

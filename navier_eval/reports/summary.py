@@ -43,6 +43,12 @@ class Grid:
                     by_metric[metric].setdefault(heading, [Cell("")] * len(self.places))[position] = cell
         return {heading: cells for series in by_metric.values() for heading, cells in series.items()}
 
+    def short(self, heading: str) -> str:
+        """Less the metric's name, for a column that stands beside the metric's own."""
+        metrics = {metric for rows in self.places.values() for metric in rows}
+        owners = [metric for metric in metrics if heading == metric or heading.startswith(f"{metric} ")]
+        return heading.removeprefix(f"{max(owners, key=len)} ")
+
     def names(self) -> list[str]:
         return [", ".join(map(str, labels)) if labels else "overall" for labels in self.places]
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from navier_eval.arrays import Floats, Integers
+from navier_eval.resampling.tables import first_samples
 
 SEED, DRAWS = 0, 1000
 FEWEST = 8  # samples, and effectively independent ones
@@ -27,8 +28,9 @@ class Bounds(NamedTuple):
 
 
 class Bootstrap:
-    def __init__(self, batches: int, *, are_times: bool) -> None:
+    def __init__(self, samples: int, batches: int, *, are_times: bool) -> None:
         self._batches, self._are_times = batches, are_times
+        self._sizes = np.diff(first_samples(samples, batches), append=samples)
         self._block = round(math.sqrt(batches)) if are_times else 1
         starts = np.random.default_rng(SEED).integers(batches, size=(DRAWS, -(-batches // self._block), 1))
         drawn = (starts + np.arange(self._block)).reshape(DRAWS, -1)[:, :batches] % batches
@@ -41,7 +43,9 @@ class Bootstrap:
         moved = replicates[:, 1:] - replicates[:, :1]
         left_out, draws = moved[:, : self._batches], moved[:, self._batches :]
         n = np.maximum(present, FEWEST)
-        rho = self._autocorrelation(left_out, n)
+        influence = left_out.mean(axis=1, keepdims=True) - left_out
+        influence /= np.abs(influence).max(axis=1, keepdims=True)  # or its powers may overflow
+        rho = self._autocorrelation(influence / self._sizes, n)  # uneven batches would hide some
         independent = np.minimum(present, n * (1 - rho) / (1 + rho))
         # Blocks miss the dependence that reaches past their ends, and the spread of the estimate itself.
         whole, within = _inflation(rho, n), _inflation(rho, self._block)
@@ -50,13 +54,15 @@ class Bootstrap:
         freedom = np.minimum(1.2 * n / self._block - 1, independent / (1 + 2 * rho) - 1)
         stretch = np.sqrt(missed) * _student(np.maximum(freedom, 2)) / Z
         low, high = np.quantile(draws, [0.025, 0.975], axis=1)
-        return Bounds(stretch * np.minimum(low, 0), stretch * np.maximum(high, 0), independent)
+        # Where a few samples weigh much, as in squared errors, those that the data lacks lie further out on that side.
+        squares = influence**2
+        skew = np.nan_to_num((squares * influence).sum(axis=1) / squares.sum(axis=1) ** 1.5 * np.sqrt(n / independent))
+        below, above = np.minimum(low, 0) * (1 - np.minimum(skew, 0)), np.maximum(high, 0) * (1 + np.maximum(skew, 0))
+        return Bounds(stretch * below, stretch * above, independent)
 
     def _autocorrelation(self, influence: Floats, n: Integers) -> Floats:
         """Between neighbouring batches, of what each does to the estimate."""
-        centred = influence - influence.mean(axis=1, keepdims=True)
-        centred /= np.abs(centred).max(axis=1, keepdims=True)  # or the squares may overflow
-        seen = np.nan_to_num((centred[:, 1:] * centred[:, :-1]).sum(axis=1) / (centred**2).sum(axis=1))
+        seen = np.nan_to_num((influence[:, 1:] * influence[:, :-1]).sum(axis=1) / (influence**2).sum(axis=1))
         # A short series shows less than it has, and too little costs more coverage than too much costs width.
         rho = np.clip((n * seen + 1) / (n - 4) + 2 * (1 - seen**2) / n, 0, 0.99)
         # Samples with no times may be consecutive all the same, but it takes evidence.

@@ -15,7 +15,7 @@ from navier_eval.resampling.replicates import AT_ONCE, Replicates
 
 Reach: TypeAlias = tuple[float, float]  # from the estimate to each end
 
-POOLED_WHOLE = "the metric needs all samples at once"
+NOT_KEPT = "the metric needs all samples at once, or more sums than a report holds"
 NO_FORMULA = "the metric's formula is in a plugin. Give it with --plugin"
 NO_SUM = "it rests on a largest error, or has no value on some choices of samples"
 TOO_FEW = f"its samples are worth fewer than {FEWEST} independent ones"
@@ -40,7 +40,7 @@ def reaches(
     for index, own in enumerate(rows):
         tables = [table for side, row in zip(sides, own, strict=True) if (table := side.table(row)) is not None]
         if len(tables) < len(sides):
-            yield index, POOLED_WHOLE
+            yield index, NOT_KEPT
         elif not all(map(Replicates.has_formula, sides, own, tables)):
             yield index, NO_FORMULA
         else:

@@ -4,9 +4,11 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from navier_eval import compare
 from navier_eval.gate import judge
 from navier_eval.reports.output import write_reports
 from navier_eval.reports.page import curves, scorecard, to_html
+from tests.comparison.test_compare import ERROR, scored
 from tests.reports.made import AWKWARD, forecast, record, report, row, scaled
 
 
@@ -31,7 +33,7 @@ def opened(browser, tmp_path):
     page.on("console", lambda message: trouble.append(message.text))
 
     def open_page(made, verdict=None):
-        write_reports(made, [path], verdict)
+        write_reports(made, [path], verdict) if verdict else made.write(path)
         page.goto(path.as_uri())
         return page
 
@@ -127,3 +129,20 @@ def test_a_scorecard_that_is_cut_down_keeps_the_worst(monkeypatch):
     card = scorecard.scorecards(scaled(baseline, 1.5, channel="v", step="PT30H"), baseline, ["rmse"])[1]
     assert (list(card.lines), card.left_out, len(card.columns)) == (["v"], 2, 34)
     assert [square.text for square in card.lines["v"][:3]] == ["·", "+50", "·"]
+
+
+def test_a_comparison_shows_its_ranking_first_and_outlines_what_is_more_than_noise(opened):
+    old, new = AWKWARD[:2]
+    page = opened(compare({old: scored(metrics="rmse"), new: scored(ERROR * [0.9, 1], metrics="rmse")}))
+    sections = page.eval_on_selector_all("section", "all => all.map(each => each.id)")
+    assert sections == ["ranking", "lead-time", "scorecard", "provenance"]
+    assert page.inner_text(".banner").startswith(f"{new} ranks first")
+    assert page.locator("td.marked").all_inner_texts()[1:] == ["−10"] * 4
+    assert page.locator("script, img").count() == 0
+
+
+def test_the_worst_samples_and_defeats_are_shown(opened):
+    made = scored(metrics="rmse", worst=3, references="persistence")
+    page = opened(made)
+    assert page.locator("#worst td:first-child").all_inner_texts() == [each.at["sample"] for each in made.worst]
+    assert "worse than persistence in" in page.inner_text("#scores")
