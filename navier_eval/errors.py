@@ -18,6 +18,13 @@ class MachineError(RuntimeError):
     """The machine failed us: a full disk, a lost cluster."""
 
 
+class Stopped(BaseException):
+    """A signal asked the run to stop. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or lists them if none is near."""
     choices = list(known)

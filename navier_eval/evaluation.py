@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
+from typing import Any
 
 from navier_eval.config.loading import Loaded
 from navier_eval.engine import provenance
-from navier_eval.engine.execution import Progress, Resources
+from navier_eval.engine.execution import Progress, Resources, Results
 from navier_eval.engine.scoring import Scoring
 from navier_eval.engine.state import State
 from navier_eval.errors import InputError, Lacking
+from navier_eval.formats.changes import Watch
 from navier_eval.metrics.catalogue import Catalogue, Plugin
 from navier_eval.metrics.declaration import Standalone
 from navier_eval.metrics.functional import FunctionalMetric
@@ -19,6 +22,8 @@ from navier_eval.metrics.requests import DEFAULT_SUITE, DEFAULT_WITH_LATITUDES, 
 from navier_eval.pairing import pair
 from navier_eval.plan.binding import Binder
 from navier_eval.reports.model import FORMAT_VERSION, Inputs, Report, Row, Run
+
+CHECK_EVERY = 60.0  # seconds between looks at whether the inputs have changed
 
 
 class Evaluation:
@@ -29,6 +34,11 @@ class Evaluation:
     ) -> None:
         """If `lenient`, a metric that lacks something is skipped even though it was named."""
         self._started, self._clock = datetime.now(UTC), time.perf_counter()
+        with Watch() as self.watch:
+            self._prepare(loaded, plugins, resources, lenient)
+        self._planned = time.perf_counter()
+
+    def _prepare(self, loaded: Loaded, plugins: Iterable[Plugin], resources: Resources, lenient: bool) -> None:
         self.config = config = loaded.config
         catalogue = Catalogue(plugins)
         requests, naming = Requests(catalogue), (loaded.metrics_origin, loaded.metrics_folder)
@@ -57,14 +67,16 @@ class Evaluation:
             )
             self._report.run.skipped |= self.scoring.skipped
 
-        self.files = [str(file) for file in (*filter(None, [loaded.file]), *catalogue.files, *requests.files)]
-        self.files += [
+        self.plugin_files = catalogue.files
+        self.data_files = self.watch.paths + [
             each["path"]
             for record in self._report.metrics.values()
             for each in record.statistics.values()
             if "path" in each
         ]
-        self.files += self.scoring.paired.files if self.scoring else []
+        self.data_files += self.scoring.paired.files if self.scoring else []
+        self.files = [str(file) for file in (*filter(None, [loaded.file]), *catalogue.files, *requests.files)]
+        self.files += self.data_files
         if not lenient and not self._report.metrics and not (self.scoring and self.scoring.bound):
             reasons = "; ".join(f"{name}: {reason}" for name, reason in self._report.run.skipped.items())
             raise InputError(f"{loaded.metrics_origin}: no metric can be scored. {reasons}")
@@ -75,10 +87,60 @@ class Evaluation:
             if any(isinstance(each.metric, FunctionalMetric) for each in requests)
             else [each.name for each in requests]
         )
-        self._planned = time.perf_counter()
+
+    @property
+    def resolved_config(self) -> dict[str, Any]:
+        """Keys that give this evaluation again. With regions, the default `by` is not the same as naming it."""
+        named_by = self.config.regions and "by" in self.config.model_fields_set
+        return self._report.inputs.config | ({"by": list(self.config.by)} if named_by else {})
+
+    @property
+    def units(self) -> int:
+        return self.scoring.plan.units if self.scoring else 0
+
+    def bytes_in(self, units: int) -> int:
+        return self.scoring.plan.bytes * units // self.units if self.scoring else 0
+
+    @property
+    def scored(self) -> list[str]:
+        """The metrics that a run would give."""
+        bound = self.scoring.bound if self.scoring else []
+        return list(dict.fromkeys([*(each.scorer.name for each in bound), *self._report.metrics]))
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        return self._report.run.skipped
 
     def run(self, progress: Progress | None = None) -> Report:
-        return self.report(self.scoring.execution.run(progress) if self.scoring else State())
+        return self.report(self.score(progress))
+
+    def score(self, progress: Progress | None = None) -> State:
+        state, done = State(), 0
+        with closing(self.results(range(self.units))) as results:
+            for count, result in results:
+                state.update(result)
+                done += count
+                if progress:
+                    progress(self.bytes_in(done), self.bytes_in(self.units))
+        return state
+
+    def results(self, units: Sequence[int]) -> Results:
+        """In order, starting with a count of 0. Unless this runs to its end, the inputs may have changed."""
+        yield 0, State()
+        if not self.scoring:
+            return
+        due = time.monotonic() + CHECK_EVERY
+        try:
+            with closing(self.scoring.execution.results(units)) as results:
+                for result in results:
+                    yield result
+                    if time.monotonic() > due:
+                        self.watch.check()
+                        due = time.monotonic() + CHECK_EVERY
+        except Exception:
+            self.watch.check()  # that is then the cause, whatever a reader made of it
+            raise
+        self.watch.sweep()
 
     def report(self, state: State) -> Report:
         report, scored = self._report, time.perf_counter()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from navier_eval import machine
 from navier_eval.config.loading import SIDES, load_config
 from navier_eval.config.schema import is_array
 from navier_eval.engine.execution import Resources
@@ -15,13 +17,19 @@ from navier_eval.metrics.catalogue import Plugin
 from navier_eval.metrics.declaration import Declaration
 from navier_eval.reports.model import Report
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+PATIENCE = 60  # seconds that a cluster may be without workers
+
 
 def evaluate(
     *inputs: Any,
     plugins: Iterable[Plugin] = (),
     device: DeviceName = "auto",
     workers: int | None = None,
-    memory_limit: int | None = None,
+    memory_limit: int | str | None = None,
+    client: Client | None = None,
     **keys: Any,
 ) -> Report:
     """Score a prediction against its target.
@@ -32,7 +40,8 @@ def evaluate(
 
     A side is a path, an array, an xarray object or a mapping of a side's keys. Keywords are keys of eval.yaml, and
     override the file. `metrics` may hold `Metric` and `FunctionalMetric` objects; `plugins` takes those, functions
-    and Python files. `memory_limit` is in bytes. Raises `InputError` for bad input.
+    and Python files. `memory_limit` is in bytes, or text such as "4GB". With `client`, a dask.distributed Client,
+    its workers read and score the data. Raises `InputError` for bad input.
     """
     if len(inputs) > 2 or (len(inputs) == 1 and is_array(inputs[0])):
         raise InputError("evaluate takes a configuration, or a prediction and a target.")
@@ -41,7 +50,13 @@ def evaluate(
     if isinstance(source, Mapping):
         source = _by_name(source, declared)
     overrides = _by_name(keys, declared) | (dict(zip(SIDES, inputs, strict=True)) if len(inputs) == 2 else {})
-    return Evaluation(load_config(source, overrides), declared, Resources(device, workers, memory_limit)).run()
+    cluster = None
+    if client is not None:
+        from navier_eval.batch.cluster import DaskCluster
+
+        cluster = DaskCluster(client, device, PATIENCE, logging.getLogger("navier_eval").warning)
+    resources = Resources(device, workers, machine.in_bytes(memory_limit), cluster)
+    return Evaluation(load_config(source, overrides), declared, resources).run()
 
 
 def _by_name(keys: Mapping[str, Any], declared: list[Plugin]) -> dict[str, Any]:

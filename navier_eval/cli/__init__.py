@@ -14,6 +14,8 @@ from navier_eval.cli.compare import compare
 from navier_eval.cli.demo import demo
 from navier_eval.cli.exits import exit_status
 from navier_eval.cli.gate import gate
+from navier_eval.cli.merge import merge
+from navier_eval.cli.inspect import inspect
 from navier_eval.cli.metrics import metrics
 from navier_eval.cli.run import run
 
@@ -25,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (run, demo, metrics, gate, compare):
+for command in (run, demo, metrics, inspect, merge, gate, compare):
     app.command()(command)
 
 
@@ -45,9 +47,9 @@ def _root(
 
 
 def main() -> NoReturn:
-    # We run one thread a core ourselves, so libraries must not start their own.
+    # We run one thread a core ourselves, so libraries must not start their own, whatever a job script says.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "BLOSC_NTHREADS"):
-        os.environ.setdefault(name, "1")
+        os.environ[name] = "1"
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     status = exit_status(app, sys.argv[1:])
     os._exit(status)  # outputs are closed; tearing down numba, or waiting for threads after Ctrl-C, is slow

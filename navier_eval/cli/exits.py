@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import errno
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
-from contextlib import suppress
 
 import typer
 
-from navier_eval.errors import InputError, MachineError
+from navier_eval.cli.progress import say
+from navier_eval.errors import InputError, MachineError, Stopped
 
 BAD_INPUT, BROKEN = 2, 3
-INTERRUPTED = 130
+SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
 def exit_status(app: typer.Typer, arguments: Sequence[str]) -> int:
@@ -28,7 +29,9 @@ def exit_status(app: typer.Typer, arguments: Sequence[str]) -> int:
     except MemoryError:
         status = _said("out of memory. Use fewer --workers or a lower --memory-limit.", BROKEN)
     except KeyboardInterrupt:
-        status = INTERRUPTED
+        status = SIGNALLED + signal.SIGINT
+    except Stopped as stop:
+        status = SIGNALLED + stop.signal
     except Exception:
         traceback.print_exc()
         status = _said("this is a bug in navier-eval. Please report it with the lines above.", BROKEN)
@@ -43,8 +46,5 @@ def exit_status(app: typer.Typer, arguments: Sequence[str]) -> int:
 
 
 def _said(message: object, status: int) -> int:
-    from navier_eval.reports.text import printable
-
-    with suppress(OSError):
-        print("Error:", "\n".join(map(printable, str(message).splitlines())), file=sys.stderr, flush=True)
+    say(f"Error: {message}")
     return status

@@ -1,13 +1,17 @@
 """`navier-eval run`."""
 
+from contextlib import ExitStack
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from navier_eval.cli import inputs
-from navier_eval.cli.progress import progress_display
+from navier_eval import machine
+from navier_eval.cli import inputs, outputs
+from navier_eval.cli.progress import progress_display, say
+from navier_eval.errors import InputError
 
 
 class Device(StrEnum):
@@ -20,19 +24,13 @@ def run(
     prediction: inputs.Prediction = None,
     target: inputs.Target = None,
     config: inputs.ConfigFile = None,
-    suite: Annotated[
-        list[str] | None, typer.Option("-s", "--suite", help="A suite, by name or as a YAML file.", metavar="SUITE")
-    ] = None,
-    metric: Annotated[
-        list[str] | None, typer.Option("-m", "--metric", help="A metric; see `navier-eval metrics`.", metavar="METRIC")
-    ] = None,
+    suite: inputs.Suites = None,
+    metric: inputs.Metrics = None,
     by: Annotated[
         list[str] | None,
         typer.Option(help="Give rows by variable, channel, sample, step, member or region.", metavar="NAME"),
     ] = None,
-    output: Annotated[
-        list[Path] | None, typer.Option("-o", "--output", help="Write a .json, .csv or .html report.", metavar="FILE")
-    ] = None,
+    output: outputs.Reports = None,
     dims: inputs.Dims = None,
     variable: inputs.Variables = None,
     mask: inputs.MaskFile = None,
@@ -45,20 +43,41 @@ def run(
         list[str] | None, typer.Option(help="Give skill against persistence or climatology.", metavar="NAME")
     ] = None,
     worst: Annotated[int | None, typer.Option(help="List the worst samples.", metavar="N")] = None,
-    baseline: Annotated[
-        Path | None, typer.Option(help="Exit 1 if the result is worse than this JSON report.", metavar="REPORT")
-    ] = None,
-    tolerance: Annotated[
-        str | None, typer.Option(help="How much worse than the baseline a row may be, as in 2%.", metavar="SHARE")
-    ] = None,
+    baseline: outputs.Baseline = None,
+    tolerance: outputs.Tolerance = None,
     device: Annotated[Device, typer.Option(help="Where to compute.")] = Device.auto,
     workers: Annotated[int | None, typer.Option(min=1, help="Threads. By default, one a core.", metavar="N")] = None,
+    memory_limit: Annotated[
+        str | None,
+        typer.Option(help="Memory for blocks, as in 4GB. By default, half of what is allowed.", metavar="SIZE"),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="Run on a dask cluster: its address or scheduler file.", metavar="ADDRESS")
+    ] = None,
+    wait: Annotated[
+        int, typer.Option(min=0, help="How long the cluster may be without workers.", metavar="SECONDS")
+    ] = 60,
+    shard: Annotated[
+        str | None, typer.Option(help="Score share I of N, from 0, for `merge`. Needs --state.", metavar="I/N")
+    ] = None,
+    state: Annotated[
+        Path | None, typer.Option(help="Keep progress in this file, and resume from it.", metavar="PATH")
+    ] = None,
 ) -> None:
     """Score a prediction against its target."""
     from navier_eval.cli.conclusion import Conclusion
     from navier_eval.engine.execution import Resources
     from navier_eval.evaluation import Evaluation
 
+    if shard is not None and not state:
+        raise InputError(f"--shard {shard} needs --state PATH, where it stores its share for `navier-eval merge`.")
+    if shard is not None and (output or baseline or tolerance):
+        raise InputError("--shard makes no report. Give -o, --baseline and --tolerance to `navier-eval merge`.")
+    if scheduler is not None and workers:
+        raise InputError("--workers sets this machine's threads, and a cluster has its own. Leave it out.")
+    if state and any(state.resolve() == path.resolve() for path in output or []):
+        raise InputError(f"{state}: --state and -o name the same file. Give each its own.")
+    resources = Resources(device.value, workers, machine.in_bytes(memory_limit))
     loaded = inputs.configured(
         config,
         dims,
@@ -74,9 +93,24 @@ def run(
         references=inputs.names(reference),
         worst=worst,
     )
-    conclusion = Conclusion(output or [], baseline, loaded.config.rules, tolerance)
-    evaluation = Evaluation(loaded, plugin or [], Resources(device.value, workers))
-    conclusion.check(evaluation.files, evaluation.metric_names)
-    with progress_display() as progress:
-        report = evaluation.run(progress)
-    conclusion.draw(report)
+    conclusion = None if shard else Conclusion(output or [], baseline, loaded.config.rules, tolerance)
+    checkpoint = None
+    if state:
+        from navier_eval.batch.resuming import Checkpoint
+
+        checkpoint = Checkpoint(state, shard, say)
+        resources = checkpoint.fitted(resources)
+    with ExitStack() as stack:
+        if scheduler is not None:
+            from navier_eval.batch.connecting import connected
+
+            resources = replace(resources, cluster=stack.enter_context(connected(scheduler, device.value, wait, say)))
+        evaluation = Evaluation(loaded, plugin or [], resources)
+        if conclusion:
+            conclusion.check([*evaluation.files, *map(str, filter(None, [state]))], evaluation.metric_names)
+        progress = stack.enter_context(progress_display())
+        totals = checkpoint.run(evaluation, progress) if checkpoint else evaluation.score(progress)
+    if conclusion:
+        conclusion.draw(evaluation.report(totals))
+    else:
+        say(f"Shard {shard} is done, and stored in {state}.")

@@ -2,17 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import Protocol, TypeAlias
 
 from navier_eval import machine
 from navier_eval.engine.state import State
 from navier_eval.engine.threads import on_threads
-from navier_eval.kernels.devices import Device, DeviceName
+from navier_eval.errors import InputError
+from navier_eval.formats.model import Array
+from navier_eval.kernels.devices import CPU, Device, DeviceName, choose_device
 from navier_eval.plan.model import Plan
+from navier_eval.plan.passes import Budget
 
-Progress = Callable[[int, int], None]  # bytes done, and in all
+Progress: TypeAlias = Callable[[int, int], None]  # bytes done, and in all
+Results: TypeAlias = Generator[tuple[int, State]]  # how many units come next, and their state
+
+COMMON_MEMORY = (2**31, 2**34, 2**37)  # what shards plan for, whatever their nodes have: the first that serves
+
+
+class Cluster(Protocol):
+    @property
+    def device(self) -> Device: ...
+
+    @property
+    def memory(self) -> int:
+        """The bytes that its smallest worker has."""
+
+    @property
+    def threads(self) -> int: ...
+
+    def run(self, plan: Plan, units: Sequence[int], memory: int) -> Results: ...
 
 
 @dataclass(frozen=True)
@@ -20,25 +41,55 @@ class Resources:
     device: DeviceName = "auto"
     workers: int | None = None
     memory_limit: int | None = None  # bytes
+    cluster: Cluster | None = None
+    # A plan's units follow from its budget, and runs that add up to one result need the same units.
+    budget: Budget | None = None  # that of an earlier run
+    sharded: bool = False  # other runs, on unknown machines, have to arrive at the same budget
 
     @property
     def memory(self) -> int:
-        return self.memory_limit or machine.memory() // 2
+        return self.memory_limit or (self.cluster.memory if self.cluster else machine.memory()) // 2
+
+    def choose_device(self, sides: Sequence[Array], heavy_values: int) -> Device:
+        if self.cluster:
+            return self.cluster.device
+        return choose_device(self.device, sides, heavy_values=heavy_values, memory=self.memory)
 
 
 class Execution:
-    def __init__(self, plan: Plan, device: Device, resources: Resources, check: Callable[[State], None]) -> None:
-        """`check` sees each unit's state, and may refuse the run before the rest is read."""
-        self._plan, self._device, self._check = plan, device, check
+    def __init__(
+        self, make_plan: Callable[[Budget], Plan], device: Device, resources: Resources, check: Callable[[State], None]
+    ) -> None:
+        """`check` sees each result, and may refuse the run before the rest is read."""
+        self._device, self._resources, self._check = device, resources, check
+        self.budget, self.plan = self._planned(make_plan)
         wanted = resources.workers or min(machine.cores(), device.most_workers or machine.cores())
-        self.workers = max(1, min(wanted, resources.memory // plan.bytes_per_worker, plan.units))
+        self._threads = max(1, min(wanted, resources.memory // self.plan.bytes_per_worker, self.plan.units))
 
-    def run(self, progress: Progress | None = None) -> State:
-        state, units = State(), range(self._plan.units)
-        with closing(on_threads(self._plan, units, self._device, self.workers)) as results:
-            for done, result in enumerate(results, start=1):
-                self._check(result)
-                state.update(result)
-                if progress:
-                    progress(self._plan.bytes * done // len(units), self._plan.bytes)
-        return state
+    @property
+    def workers(self) -> int:
+        return self._resources.cluster.threads if self._resources.cluster else self._threads
+
+    def results(self, units: Sequence[int]) -> Results:
+        plan, cluster, memory = self.plan, self._resources.cluster, self._resources.memory
+        if min(plan.bytes_per_worker, self.budget.memory) > memory:
+            raise InputError(
+                f"--state: the run was started with blocks that need {plan.bytes_per_worker / 1e9:.2g} GB, and "
+                f"{memory / 1e9:.2g} GB are allowed. Raise --memory-limit, or delete the state file to start again."
+            )
+        results = cluster.run(plan, units, memory) if cluster else on_threads(plan, units, self._device, self._threads)
+        with closing(results):
+            for count, state in results:
+                self._check(state)
+                yield count, state
+
+    def _planned(self, make_plan: Callable[[Budget], Plan]) -> tuple[Budget, Plan]:
+        resources = self._resources
+        budget = resources.budget or Budget(self._device.block_values, resources.memory)
+        if resources.sharded and not resources.budget:
+            for common in (Budget(CPU.block_values, memory) for memory in COMMON_MEMORY):
+                with suppress(InputError):
+                    if (plan := make_plan(common)).bytes_per_worker <= resources.memory:
+                        return common, plan
+            budget = Budget(CPU.block_values, resources.memory)
+        return budget, make_plan(budget)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, partial
 
 from navier_eval.arrays import ROLES, Integers
 from navier_eval.engine import provenance
@@ -14,12 +14,10 @@ from navier_eval.engine.gaps import empty_fields
 from navier_eval.engine.rows import Finisher
 from navier_eval.engine.state import State
 from navier_eval.errors import InputError, listing
-from navier_eval.kernels.devices import choose_device
 from navier_eval.metrics.requests import Request
 from navier_eval.plan import make_plan, references
 from navier_eval.plan.binding import Binder
 from navier_eval.plan.model import Scorer
-from navier_eval.plan.passes import Budget
 from navier_eval.reports.model import Report
 
 MOST_ROWS = 20_000_000
@@ -33,9 +31,11 @@ class Scoring:
         scorers = [each.scorer for each in self.bound]
         heavy_views = {each.reduction for each in scorers if each.reduction.view and each.reduction.view.heavy}
         heavy_values = len(heavy_views) * math.prod(self._pairing.shape)
-        self.device = choose_device(resources.device, arrays, heavy_values=heavy_values, memory=resources.memory)
-        self.plan = make_plan(binder, self.bound, Budget(self.device.block_values, resources.memory))
-        self.execution = Execution(self.plan, self.device, resources, self._refuse_unmatched)
+        self.device = resources.choose_device(arrays, heavy_values)
+        self.execution = Execution(
+            partial(make_plan, binder, self.bound), self.device, resources, self._refuse_unmatched
+        )
+        self.plan = self.execution.plan
 
         levels = [level.rows for scorer in scorers for level in scorer.levels]
         rows = sum(self.plan.groups.count(tuple(set(axes) - {"variable"})) for axes in levels)
@@ -94,6 +94,8 @@ class Scoring:
     def _describe_references(self, report: Report, with_gaps: Collection[str]) -> None:
         for name in (reference.name for reference in self.plan.references):
             report.inputs.references[name] = references.describe(name, self.paired)
+            if report.inputs.references[name]["source"] == "denormalize":
+                report.run.notes.append("Climatology is the prediction's `denormalize.mean`: a forecast of no anomaly.")
             unfit = defaultdict(list)
             for scorer in self.plan.scorers:
                 unfit[references.unfit(name, scorer)].append(scorer.name)

@@ -54,6 +54,12 @@ class State:
             self.add(key, other[key])
         return self
 
+    def joined(self) -> State:
+        """With no rows left waiting, and so as small as it can be."""
+        for key in self:
+            self[key]
+        return self
+
     def __getitem__(self, key: Key) -> Table:
         if self._loose[key]:
             self._tables[key] = [stacked(self._tables[key]).joined(moments=key.kind == "moments")]

@@ -6,8 +6,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import islice, repeat
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from navier_eval.engine.state import State
 from navier_eval.engine.worker import Worker
@@ -31,10 +33,10 @@ def in_order(submit: Callable[[Task], Future[State]], tasks: Iterable[Task], in_
             future.cancel()
 
 
-def on_threads(plan: Plan, units: Sequence[int], device: Device, workers: int) -> Generator[State]:
-    """Each unit's state, in order."""
+def on_threads(plan: Plan, units: Sequence[int], device: Device, workers: int) -> Generator[tuple[int, State]]:
+    """Each unit's state, in order, with a count of 1."""
     if min(workers, len(units)) <= 1:
-        yield from map(Worker(plan, device.backend()).run, units)
+        yield from zip(repeat(1), map(Worker(plan, device.backend()).run, units))
         return
     local = threading.local()
 
@@ -45,6 +47,7 @@ def on_threads(plan: Plan, units: Sequence[int], device: Device, workers: int) -
 
     pool = ThreadPoolExecutor(workers, "navier-eval")
     try:
-        yield from in_order(lambda unit: pool.submit(run, unit), units, in_flight=4 * workers)
+        with threadpool_limits(1):  # there is a thread to a core already
+            yield from zip(repeat(1), in_order(lambda unit: pool.submit(run, unit), units, in_flight=4 * workers))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from navier_eval.formats.changes import watch
 from navier_eval.formats.faults import Reading
 from navier_eval.formats.model import Dataset
 from navier_eval.locations import is_url, public
@@ -17,5 +18,7 @@ def open_file(location: str) -> Dataset:
 
     if location.startswith("file://"):
         location = unquote(urlsplit(location).path)
+    if not is_url(location):
+        watch(str(Path(location).absolute()))
     with Reading(name := public(location)):
         return adapt(open_url(location, name) if is_url(location) else open_path(Path(location).absolute(), name))

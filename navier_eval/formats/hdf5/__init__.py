@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from h5py import h5, h5d, h5ds, h5f, h5g, h5i, h5l, h5o
 
+from navier_eval.formats.changes import watch
 from navier_eval.formats.conventions import is_real, netcdf_fills, storage_fills
 from navier_eval.formats.decoding import Stored, Unreadable, with_strings
 from navier_eval.formats.hdf5.attributes import Attributes, attribute_names, read_attribute
@@ -80,6 +81,7 @@ def _walk(parent: _Node, above: tuple[Any, ...], skipped: tuple[bytes, ...] = ()
             continue
         if kind != h5l.TYPE_HARD and child.fileno != parent.id.fileno:
             address = Address(os.fsdecode(h5f.get_name(child)), h5i.get_name(child))
+            watch(address.path)
         node = _Node(name, address, child, attribute_names(child))
         if not isinstance(child, h5g.GroupID):
             yield node

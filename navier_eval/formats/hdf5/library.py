@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from navier_eval.arrays import Box, Shape, whole
 from navier_eval.errors import InputError
 from navier_eval.formats.caches import Once
+from navier_eval.formats.changes import watch
 from navier_eval.formats.chunked import Cells, Chunked, cells_of
 from navier_eval.formats.hdf5.handles import Address, opened
 from navier_eval.formats.raw import Holes, Raw, smallest_read
@@ -149,6 +150,7 @@ class Virtual(ThroughLibrary):
         places = [own] if filename == "." else [own.parent / source, source, own.parent / source.name]
         path = next((place for place in places if place.is_file()), None)
         if path is not None:
+            watch(str(path))
             with opened(str(path)) as file:
                 if key in (root := h5py.Group(h5py.h5g.open(file, b"/"))):
                     return self._allocated(root[key], f"{filename}:{key}")

@@ -1,0 +1,31 @@
+"""`navier-eval merge`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from navier_eval.cli import inputs, outputs
+from navier_eval.cli.progress import say
+
+
+def merge(
+    states: Annotated[list[Path], typer.Argument(help="The state file of every shard.", metavar="STATE...")],
+    output: outputs.Reports = None,
+    plugin: inputs.Plugins = None,
+    url: Annotated[
+        list[str] | None, typer.Option(help="An input's URL with its credentials, which state files leave out.")
+    ] = None,
+    baseline: outputs.Baseline = None,
+    tolerance: outputs.Tolerance = None,
+) -> None:
+    """Join the shards of a job array into one report."""
+    from navier_eval.batch.merging import Shards
+    from navier_eval.cli.conclusion import Conclusion
+
+    shards = Shards(states)
+    loaded = shards.configuration(url or [])
+    conclusion = Conclusion(output or [], baseline, loaded.config.rules, tolerance)
+    evaluation = shards.evaluation(loaded, plugin or [], say)
+    conclusion.check([*shards.files, *evaluation.files], evaluation.metric_names)
+    conclusion.draw(shards.report(evaluation))

@@ -1,0 +1,16 @@
+"""The flags that say what becomes of a report, which `run` and `merge` share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Reports = Annotated[
+    list[Path] | None, typer.Option("-o", "--output", help="Write a .json, .csv or .html report.", metavar="FILE")
+]
+Baseline = Annotated[
+    Path | None, typer.Option(help="Exit 1 if the result is worse than this JSON report.", metavar="REPORT")
+]
+Tolerance = Annotated[
+    str | None, typer.Option(help="How much worse than the baseline a row may be, as in 2%.", metavar="SHARE")
+]
