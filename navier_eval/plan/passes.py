@@ -51,7 +51,9 @@ class Planner:
         together: list[list[Reduction]] = []
         for reduction in sorted(reductions, key=lambda each: -self._values([each])):
             for members in together:
-                if self._values([*members, reduction]) <= max(self._most, self._values(members)):
+                # A block that is too large already must be free to shrink along the axes that it could before.
+                same_axes = self._whole([reduction]) <= self._whole(members)
+                if self._values([*members, reduction]) <= max(self._most, self._values(members) if same_axes else 0):
                     members.append(reduction)
                     break
             else:
