@@ -50,7 +50,9 @@ def namespace(values: Values) -> Any:
 
 
 def picked(values: Values, channels: Sequence[int]) -> Values:
-    return values if values.shape[CHANNEL] == 1 else values[:, :, :, list(channels)]
+    run = range(channels[0], channels[-1] + 1)
+    chosen = slice(run.start, run.stop) if list(run) == list(channels) else list(channels)  # a slice copies nothing
+    return values if values.shape[CHANNEL] == 1 else values[:, :, :, chosen]
 
 
 def side_by_side(blocks: Sequence[Values], channels: Sequence[int]) -> Values:

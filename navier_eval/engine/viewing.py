@@ -71,7 +71,8 @@ def physical(operands: Operands, box: Box, *, one_target: bool = False) -> Pair:
     if operands.mask is not None:
         masked = operands.mask == 0
         unscored |= masked.any(MEMBER, keepdims=True) if one_target else masked
-    xp.copyto(t, xp.nan, where=unscored)
+    if unscored.any():
+        xp.copyto(t, xp.nan, where=unscored)
     return Pair(p, t, operands.weight, box)
 
 

@@ -21,7 +21,7 @@ CACHE_LINE = 64
 
 
 class Cpu(Backend):
-    piece_values = 2**16  # a few float64 arrays of this size fit in the second-level cache
+    piece_values = 2**17  # a view's float64 arrays stay in cache, and outlast the Python around them
 
     def __init__(self) -> None:
         # A tile for each operand, and then room for a row of moments.

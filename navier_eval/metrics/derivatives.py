@@ -25,7 +25,10 @@ def _as_mapping(value: Any) -> Any:
 
 PERIODIC = Option(
     "periodic",
-    Annotated[dict[str, Positive | None] | bool, BeforeValidator(_as_mapping)],
+    Annotated[
+        dict[str, Positive | None] | bool,
+        BeforeValidator(_as_mapping, json_schema_input_type=dict[str, Positive | None] | bool | str | list[str]),
+    ],
     False,
     "The axes that wrap: true for all, a list, or each with its period, which uneven coordinates need.",
 )
@@ -38,14 +41,23 @@ class Derivative:
     wraps: bool
 
     def __call__(self, values: Values) -> Values:
-        xp, before = namespace(values), (slice(None),) * self.axis
+        xp = namespace(values)
+
+        def part(start: int, stop: int | None) -> tuple[slice, ...]:
+            return (*[slice(None)] * self.axis, slice(start, stop))
+
         if self.wraps:
-            values = xp.concatenate([values[*before, -1:], values, values[*before, :1]], axis=self.axis)
-        spacing: Any = self.steps[0]
+            values = xp.concatenate([values[part(-1, None)], values, values[part(0, 1)]], axis=self.axis)
         if len(self.steps) > 1:
-            spacing = xp.asarray(np.cumsum([0, self.steps[-1], *self.steps] if self.wraps else [0, *self.steps]))
-        slope = xp.gradient(values, spacing, axis=self.axis)
-        return slope[*before, 1:-1] if self.wraps else slope
+            positions = np.cumsum([0, self.steps[-1], *self.steps] if self.wraps else [0, *self.steps])
+            slope = xp.gradient(values, xp.asarray(positions), axis=self.axis)
+        else:  # the same in a third of the time
+            slope = xp.empty(values.shape, np.float64)
+            xp.subtract(values[part(2, None)], values[part(0, -2)], out=slope[part(1, -1)])
+            slope[part(0, 1)] = 2 * (values[part(1, 2)] - values[part(0, 1)])
+            slope[part(-1, None)] = 2 * (values[part(-1, None)] - values[part(-2, -1)])
+            slope *= 0.5 / self.steps[0]
+        return slope[part(1, -1)] if self.wraps else slope
 
 
 def derivatives(grid: Grid, directions: list[str], periodic: Periods) -> tuple[Derivative, ...]:

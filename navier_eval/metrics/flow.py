@@ -27,7 +27,7 @@ def component(values: Values, number: int) -> Values:
 
 
 def squared_length(values: Values) -> Values:
-    return (values * values).sum(CHANNEL, keepdims=True)
+    return reduce(add, (component(values, number) ** 2 for number in range(values.shape[CHANNEL])))
 
 
 def root_of_mean(m: Moments) -> Floats:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from importlib import import_module
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from navier_eval.arrays import CHANNEL, SPACE, STEP, Floats, Integers, Shape, Va
 from navier_eval.metrics.views import Pair
 
 Side: TypeAlias = Literal["error", "target"]
+FEW_BINS = 4  # up to this many, a product with a table is several times faster than counting
 
 
 def real_transform(values: Values) -> Values:
@@ -60,9 +61,21 @@ class Binning:
     def summed(self, power: Values) -> Values:
         """Each field's corner, by bin."""
         xp, fields, width = namespace(power), power.shape[:SPACE], self.count + 1
+        if 0 < self.count <= FEW_BINS:
+            shares = self._host_shares if xp is np else self._shares(xp)
+            return xp.einsum("...m,bm->...b", power.reshape(*fields, -1), shares)
         bins = xp.asarray(self.bins).reshape(1, -1) + width * xp.arange(math.prod(fields))[:, None]
         sums = xp.bincount(bins.ravel(), (power * xp.asarray(self.copies)).ravel(), math.prod(fields) * width)
         return sums.reshape(*fields, width)[..., :-1]
+
+    def _shares(self, xp: Any) -> Values:
+        """How often each mode counts in each bin. A GPU makes this sooner than it could be sent."""
+        inside = xp.asarray(self.bins) == xp.arange(self.count).reshape(-1, *[1] * self.bins.ndim)
+        return (inside * xp.asarray(self.copies)).reshape(self.count, -1)
+
+    @cached_property
+    def _host_shares(self) -> Values:
+        return self._shares(np)
 
 
 Rule: TypeAlias = Callable[[Shape], Binning]  # from the lengths of the transformed axes

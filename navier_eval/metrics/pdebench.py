@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from navier_eval.arrays import SPACE, Shape
+from navier_eval.arrays import SPACE
 from navier_eval.errors import Lacking
 from navier_eval.metrics.declaration import FIELD, Metric, Options
 from navier_eval.metrics.grid import Grid
@@ -19,26 +19,23 @@ OVER_SAMPLES: dict[str, Any] = {"per": FIELD[1:], "weights": "none"}
 NO_SHELL = "the grid is too small to have a shell in this band"
 
 
-@dataclass(frozen=True)
 class Faces(View):
     """Weighs each point by how many faces of the domain it lies on."""
-
-    shape: Shape
 
     @classmethod
     def on(cls, _: Options, grid: Grid) -> Faces:
         grid.need("space")
         if max(grid.shape[SPACE:]) == 1:
             raise Lacking("the domain is one point, and has no faces.")
-        return cls(grid.shape)
+        return cls()
+
+    @property
+    def whole(self) -> frozenset[str]:
+        return frozenset({"space"})
 
     def __call__(self, pair: Pair) -> Pair:
-        positions = np.ix_(*(np.arange(part.start, part.stop) for part in pair.box))
-        ends = [
-            (positions[axis] % (size - 1) == 0) * 1.0
-            for axis, size in enumerate(self.shape)
-            if axis >= SPACE and size > 1
-        ]
+        positions = np.indices((1,) * SPACE + pair.p.shape[SPACE:], sparse=True)
+        ends = [(each % (each.size - 1) == 0) * 1.0 for each in positions if each.size > 1]
         return replace(pair, weights=sum(map(pair.xp.asarray, ends)))
 
 

@@ -122,6 +122,8 @@ class Shells(Spectral):
     sides: tuple[Side, ...] = ("error",)
 
     def columns(self, spectra: Spectra, present: Values) -> list[Values]:
+        if spectra.over_steps and spectra.shape[0] == 1:  # no index is under half of one step
+            return [present]
         return [present, *(spectra.binned(side, quadrant_shells) / math.prod(spectra.shape) for side in self.sides)]
 
 

@@ -71,8 +71,11 @@ class Pair:
         """How many values are scored along these axes, or their total weight. The axes stay, with length 1."""
         if weights is not None:
             return self.zeroed(self.xp.broadcast_to(weights, self.p.shape)).sum(axes, keepdims=True)
+        return self.shared(("count", axes), lambda: self._count(axes))
+
+    def _count(self, axes: Shape) -> Values:
         if not self.complete:
-            return self.shared(("count", axes), lambda: self.scored.sum(axes, keepdims=True))
+            return self.scored.sum(axes, keepdims=True)
         kept = tuple(1 if axis in axes else size for axis, size in enumerate(self.p.shape))
         return self.xp.full(kept, self.p.size // math.prod(kept))
 
