@@ -44,7 +44,8 @@ def metrics(
             console.print(_table(map(describing.facts, chosen), columns if console.width >= 120 else columns[:3]))
             console.print(plain("For one in full, with its range, suites and options: navier-eval metrics NAME", "dim"))
         if not markdown and (others := [each for each in alike if each not in chosen]):
-            console.print(plain("\nNamesakes, which give other numbers:", "bold"))
+            console.print()
+            console.print(plain("Namesakes, which may give other numbers:", "bold"))
             console.print(_table(map(describing.facts, others), ["Metric", "Formula", "Per", "Weights"]))
 
 

@@ -1,0 +1,47 @@
+"""Every suite gives the CPU's rows on the GPU."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from navier_eval import evaluate
+from navier_eval.metrics.catalogue import BUILT_IN, SUITES
+
+
+def assert_same_on_both(*sides, **keys):
+    gpu, cpu = (evaluate(*sides, device=device, **keys) for device in ("gpu", "cpu"))
+    assert gpu.run.device == "gpu"
+    assert [(row.metric, row.at, row.count, row.value) for row in gpu.results] == [
+        (row.metric, row.at, row.count, row.value and pytest.approx(row.value, rel=1e-9)) for row in cpu.results
+    ]
+    return cpu
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_flow(cupy, gaps):
+    rng = np.random.default_rng(0)
+    t = xr.DataArray(
+        rng.normal(size=(2, 6, 10, 11, 2)), {"x": np.arange(10) ** 1.2}, ("sample", "step", "x", "y", "channel")
+    )
+    p = t + rng.normal(size=t.shape)
+    metrics = [{each.name: {"fill": 0}} for each in BUILT_IN.values() if each.category == "spectral"]
+    metrics += [{"vorticity_rmse": {"periodic": {"x": 20, "y": None}}}]
+    metrics += [{"mean_velocity_profile_error": {"probes": [[1, 2], [3, 4]]} if gaps else {"profile": "y"}}]
+    keys = {"suite": list(SUITES), "metrics": metrics, "velocity": {"x": 0, "y": 1}, "spacing": {"y": 0.5}, "by": []}
+    if gaps:
+        t, keys["weights"] = t.where(rng.random(t.shape) < 0.9), t.x + 1
+    skipped = assert_same_on_both(p, t, **keys).run.skipped
+    assert all(name.startswith(("weatherbenchx", "latitude", "update_ratio")) for name in skipped)
+
+
+def test_weather(cupy):
+    rng = np.random.default_rng(0)
+    dims = ["sample", "channel", "lat", "lon"]
+    t = rng.normal(size=(2, 2, 5, 6))
+    t[0, 0, 0, 0] = np.nan
+    sides = {"data": rng.normal(size=(4, *t.shape)), "dims": ["member", *dims]}, {"data": t, "dims": dims}
+    keys = {"latitude": {"data": np.linspace(-80, 80, 5), "dims": ["lat"]}, "velocity": {"lon": 0, "lat": 1}}
+    report = assert_same_on_both(
+        *sides, suite=["weatherbenchx", "fourcastnet"], ensemble="mean", climatology=0.1, **keys
+    )
+    assert not report.run.skipped
