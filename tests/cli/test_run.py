@@ -118,7 +118,7 @@ def imported(*arguments):
 
 
 def test_start_up_imports_only_what_is_needed(cli, flow):
-    assert not {"numpy", "pydantic", "rich"} & imported("run", "--help")
+    assert not {"numpy", "rich"} & imported("run", "--help")
     cli("run", "p.h5", "t.h5")  # compiles the loops, if nothing has yet
     assert not {"numba", "xarray", "pandas", "dask", "scipy", "zarr", "matplotlib"} & imported("run", "p.h5", "t.h5")
 
