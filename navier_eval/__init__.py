@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from navier_eval.errors import InputError
     from navier_eval.metrics.declaration import Metric, Option
     from navier_eval.metrics.functional import FunctionalMetric
+    from navier_eval.pairing.lazy import open_dataset
     from navier_eval.reports.model import Report
     from navier_eval.reports.output import read_report
-    from navier_eval.sources.lazy import open_dataset
 
 __version__ = "0.1.0"
 
@@ -43,7 +43,7 @@ _MODULES = {
     "Report": "reports.model",
     "compare": "comparison.comparing",
     "evaluate": "api.evaluate",
-    "open_dataset": "sources.lazy",
+    "open_dataset": "pairing.lazy",
     "read_report": "reports.output",
 }
 

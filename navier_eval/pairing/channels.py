@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -57,11 +58,20 @@ def at_level(channel: Channel, levels: Sequence[Channel], alone: bool) -> Channe
     units = [
         axis.labels.units if (axis := each.field.axis("level")) and axis.labels else None for each in (channel, first)
     ]
-    if not (channel.shows_level or first.shows_level) and "hPa" not in units:
+    if not (channel.shows_level or first.shows_level) and "m" in units and "hPa" not in units:
         return first  # 1.5 m against 2 m
     if set(units) == {"hPa", "m"}:
         return None
-    return next((each for each in levels if each.level == channel.level), None)
+    exact = (each for each in levels if each.level == channel.level)
+    return next(exact, None) or next((each for each in levels if _rounds_to(each.level, channel.level)), None)
+
+
+def _rounds_to(first: str | None, second: str) -> bool:
+    """Whether two levels differ by float32's rounding alone."""
+    try:
+        return math.isclose(float(first or "nan"), float(second), rel_tol=1.5e-6)
+    except ValueError:
+        return False
 
 
 def differ(first: Field, second: Field) -> str | None:

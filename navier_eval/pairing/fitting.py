@@ -133,7 +133,11 @@ class Fitter:
             if placement.matched is not None:
                 needed = True if self.context.matched is None else self.context.matched.any(CHANNEL, keepdims=True)
                 if (~placement.matched.reshape(placement.matched.shape[:SPACE]) & needed).any():
-                    raise refusal(self.source, variable, placement.failure, "Extend it, or `select` what it covers")
+                    fix = "Extend it, or `select` what it covers"
+                    if (time := variable.axis("sample")) and time.kind == "date" and time.size <= 366:
+                        cycle = "month" if time.size <= 12 else "dayofyear"
+                        fix += f". If its dates stand for any year, say so with `dims: {{{time.name}: {cycle}}}`"
+                    raise refusal(self.source, variable, placement.failure, fix)
         return self._placements[key].of_channel(channel, self.frame.shape)
 
     def _named(self, aliases: list[Channel]) -> Iterator[list[Channel]]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from navier_eval.arrays import CHANNEL, ROLES, SAMPLE, SPACE, STEP
 from navier_eval.config.schema import Align, Selection, Span
 from navier_eval.errors import InputError, Lacking
+from navier_eval.pairing import points
 from navier_eval.pairing.operand import Index, along, tabled, through
 from navier_eval.sources import Axis, Field, times
 from navier_eval.sources.labels import Labels, Positions, take
@@ -117,21 +118,25 @@ class Frame:
             found[key] = self.points_of(self.field, key, {key: self.index(n) for key, n in self.numbers.items()})
         return found
 
-    def borrow_points(self, target: Field, index: Mapping[str, Index]) -> None:
-        """Take from the placed target the coordinates that the prediction lacks."""
-        for key in target.points:
-            if key not in self.points:
-                self.points[key] = self.points_of(target, key, index)
+    def adopt_points(self, target: Field, index: Mapping[str, Index]) -> None:
+        """Take the placed target's coordinates, so that weights do not depend on how a prediction rounds its own."""
+        theirs = {key: self.points_of(target, key, index) for key in target.points}
         for axis in target.axes:
-            if axis.key in ("lat", "lon") and axis.key not in self.points and axis.labels and axis.kind == "number":
-                self.points[axis.key] = axis.labels.values[tabled(index[axis.key], self.shape)]
+            located = axis.key in ("lat", "lon") or axis.key in self.points
+            if located and axis.labels and axis.kind == "number":
+                theirs[axis.key] = axis.labels.values[tabled(index[axis.key], self.shape)]
+        for key, values in theirs.items():
+            own = self.points.get(key)
+            degrees = key == "lat" and not (np.abs(values) > 90.001).any()
+            if own is None or degrees or (own.shape == values.shape and points.coincide({"x": own}, {"x": values})):
+                self.points[key] = values
 
     def points_of(self, field: Field, key: str, index: Mapping[str, Index]) -> NDArray[Any]:
         """A field's auxiliary coordinate on the paired axes."""
-        points, kept = field.points[key], {axis.key: axis.kept for axis in field.axes}
+        coordinate, kept = field.points[key], {axis.key: axis.kept for axis in field.axes}
         origin = along(range(1), 0, self.rank)
-        where = [through(kept[each], index.get(each, origin), self.shape) for each in points.keys]
-        return points.load()[tuple(tabled(each, self.shape) for each in where)]
+        where = [through(kept[each], index.get(each, origin), self.shape) for each in coordinate.keys]
+        return coordinate.load()[tuple(tabled(each, self.shape) for each in where)]
 
     def offset(self, timed: bool) -> float:
         given = self.align.time_offset

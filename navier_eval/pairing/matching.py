@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from navier_eval.arrays import CHANNEL, ROLES, SPACE
 from navier_eval.config.schema import Config, Side
 from navier_eval.errors import InputError, listing, suggestion
+from navier_eval.formats.model import Dataset
+from navier_eval.pairing import doubts
 from navier_eval.pairing.channels import counterparts
 from navier_eval.pairing.frame import Frame
 from navier_eval.pairing.placement import refusal
@@ -31,10 +33,11 @@ class Match:
     log: list[str]
 
 
-def match(config: Config) -> Match:
+def match(config: Config, datasets: list[Dataset] | None = None) -> Match:
+    """`datasets` are the prediction's, if they are open already."""
     assert config.prediction and config.target
     log: list[str] = []
-    prediction, target = _opened(config.prediction, config.target, log)
+    prediction, target = _opened(config.prediction, config.target, datasets, log)
     if config.prediction.variables is None and len(prediction.channels) > 1:
         _leave_out_constants(prediction)
     pairs = _channels(prediction, target, config, log)
@@ -44,10 +47,12 @@ def match(config: Config) -> Match:
     predicted, truth = _placed(prediction, target, pairs, frame)
     if (matched := truth.matched()) is not None:
         predicted, truth = _placed(prediction, target, *_dropped(pairs, truth, matched, config, log))
-    truth.frame.borrow_points(truth.channels[0].field, truth.placements[0].index)
+    truth.frame.adopt_points(truth.channels[0].field, truth.placements[0].index)
     found = Match(predicted, truth, truth.matched(), log)
     log += dict.fromkeys(note for side in (found.prediction, truth) for each in side.distinct for note in each.notes)
-    _refuse_absent(found, config.prediction, config.target)
+    doubts.refuse_other_place(predicted, truth)
+    doubts.refuse_other_order(predicted, truth)
+    doubts.refuse_absent((predicted, truth), (config.prediction, config.target), found.matched)
     return found
 
 
@@ -58,9 +63,9 @@ def _placed(
     return Placed(prediction, own, frame), Placed(target, others, frame)
 
 
-def _opened(first: Side, second: Side, log: list[str]) -> tuple[Source, Source]:
+def _opened(first: Side, second: Side, datasets: list[Dataset] | None, log: list[str]) -> tuple[Source, Source]:
     """Both sides. One with no axis names takes the other's, where the shapes are equal."""
-    datasets = open_datasets(first, "prediction")
+    datasets = datasets or open_datasets(first, "prediction")
     stores = [datasets, datasets if first.path and first.path == second.path else open_datasets(second, "target")]
     sides = first, second
     sources = [open_source(first, "prediction", stores[0]), open_source(second, "target", stores[1])]
@@ -124,10 +129,10 @@ def _channels(prediction: Source, target: Source, config: Config, log: list[str]
     pairs = [(channel, other) for channel in channels if (other := partner[channel])]
     if lacking := [channel for channel in channels if partner[channel] is None]:
         if config.align.unmatched == "error" or not pairs:
-            first, known = lacking[0], [str(channel.label) for channel in target.channels]
+            first, known = lacking[0], [str(_with_level(channel)) for channel in target.channels]
             reason = target.left_out.get(first.field.name)
             raise InputError(
-                f"{target.where}: the target has no {listing(each.label for each in lacking)}, which {prediction} has. "
+                f"{target.where}: the target has no {listing(map(_with_level, lacking))}, which {prediction} has. "
                 + (f"Its {first.field.name} is left out: {reason}." if reason else suggestion(str(first.label), known))
                 + f" Rename or pick with `variables`{f', or leave such channels out with {DROP}' if pairs else ''}."
             )
@@ -144,12 +149,17 @@ def _channels(prediction: Source, target: Source, config: Config, log: list[str]
     return pairs
 
 
+def _with_level(channel: Channel) -> str | int:
+    """Its label, with a scalar level too: that may be all that differs."""
+    return channel.label if channel.level is None else f"{channel.stem}@{channel.level}"
+
+
 def _selected(frame: Frame, pairs: list[tuple[Channel, Channel]], config: Config, log: list[str]) -> Frame:
     if not config.select and not config.align.by_position:
         return frame
     axes = list(dict.fromkeys(axis for pair in pairs for channel in pair for axis in channel.field.axes))
     for name in config.align.by_position:
-        if key_of(name) != "channel" and not any(axis.answers_to(name) for axis in axes):
+        if key_of(name) not in ("channel", *frame.field.place) and not any(axis.answers_to(name) for axis in axes):
             raise no_such_axis("align.by_position", name, axes, frame.field.named, frame.where)
     for name, selection in config.select.items():
         if selects_channels(name, [channel for channel, _ in pairs]):
@@ -189,27 +199,3 @@ def _dropped(
             changes[number] = frame.dimensions[number].keeping(np.flatnonzero(present))
         log.append(f"Left out every field of the {ROLES[number]}s {listing(gone)}.")
     return pairs, frame.changed(changes, len(pairs))
-
-
-def _refuse_absent(found: Match, *specs: Side) -> None:
-    """Zeros that were never stored look like a job that died, unless the other side has the same."""
-    if all(spec.absent_chunks or not spec.path for spec in specs):
-        return
-    sides, frame = (found.prediction, found.target), found.prediction.frame
-    for number, pair in enumerate(zip(*(side.absent() for side in sides), strict=True)):
-        for side, spec, own, other in zip(sides, specs, pair, pair[::-1], strict=True):
-            if own is None or spec.absent_chunks:
-                continue
-            alone = own if other is None else own & ~other
-            if found.matched is not None:
-                there = found.matched[..., min(number, found.matched.shape[CHANNEL] - 1)]
-                alone = alone & there.reshape(there.shape + (1,) * (frame.rank - CHANNEL))
-            if alone.any():
-                place = np.unravel_index(alone.argmax(), alone.shape)
-                axes = [(each.axis, int(place[n])) for n, each in frame.dimensions.items() if alone.shape[n] > 1]
-                at = "".join(f", {axis.name} {axis.labels_or_indices().show(n)}" for axis, n in axes)
-                raise InputError(
-                    f"{side.source.where}: no chunk was stored for {side.channels[number].label}{at}, so it would read "
-                    f"as the fill value. If those are its values, set `absent_chunks: fill` on the {side.source.name}; "
-                    "if a job died, set `absent_chunks: missing`."
-                )

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from navier_eval.arrays import CHANNEL, Box, Integers, Shape, Values, cut, extent, namespace, whole
+from navier_eval.arrays import CHANNEL, Box, Integers, Shape, Values, cut, extent, namespace, side_by_side, whole
 from navier_eval.formats.model import Array
 
 Allocate: TypeAlias = Callable[[Shape, np.dtype[Any]], NDArray[Any]]
@@ -137,7 +137,7 @@ class Part:
         out = allocate(tuple(sum(extent(tuple(runs))) for runs in stretches), self.array.dtype)
         if all(len(runs) == 1 for runs in stretches):
             return self.array.read(tuple(only for (only,) in stretches), out)
-        for box, place in zip(product(*stretches), product(*map(_side_by_side, stretches)), strict=True):
+        for box, place in zip(product(*stretches), product(*map(_end_to_end, stretches)), strict=True):
             room = out[place]
             values = self.array.read(box, room if room.flags.c_contiguous else None)
             if values is not room:
@@ -145,7 +145,7 @@ class Part:
         return out
 
 
-def _side_by_side(stretches: list[slice]) -> list[slice]:
+def _end_to_end(stretches: list[slice]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(np.cumsum([0, *extent(tuple(stretches))]).tolist())]
 
 
@@ -208,11 +208,8 @@ class Operand:
         if len(pieces) == 1:
             return pieces[0][0]
         xp = next((namespace(values) for values, _ in pieces if namespace(values) is not np), np)
-        pieces = [(xp.asarray(values), n) for values, n in pieces]  # some variables may be on a GPU, and others not
-        shape = np.broadcast_shapes(*(_with_channels(values.shape, 1) for values, _ in pieces))
-        # Stacked channel first, so that each piece is copied as one stretch of memory.
-        filled = [xp.moveaxis(xp.broadcast_to(values, _with_channels(shape, n)), CHANNEL, 0) for values, n in pieces]
-        return xp.moveaxis(xp.concatenate(filled), 0, CHANNEL)
+        blocks = [xp.asarray(values) for values, _ in pieces]  # some variables may be on a GPU, and others not
+        return side_by_side(blocks, [channels for _, channels in pieces])
 
     def identity(self, box: Box) -> tuple[Any, ...]:
         """Equal for boxes that read the same values, as do the leads that share a truth field."""
@@ -273,9 +270,13 @@ class Operand:
     @classmethod
     def of_values(cls, values: Values, channels: int) -> Operand:
         """From values in memory that have the paired axes, or length 1 in their place."""
-        rank = values.ndim
-        index = tuple(Line.along(axis, rank, step=int(size > 1)) for axis, size in enumerate(values.shape))
-        return cls((Part(_Resident(values), index, channels),))
+        return cls.of_array(_Resident(values), channels)
+
+    @classmethod
+    def of_array(cls, array: Array, channels: int) -> Operand:
+        rank = len(array.shape)
+        index = tuple(Line.along(axis, rank, step=int(size > 1)) for axis, size in enumerate(array.shape))
+        return cls((Part(array, index, channels),))
 
 
 def _by_channel(column: Sequence[Any], rank: int) -> Index:
@@ -285,11 +286,7 @@ def _by_channel(column: Sequence[Any], rank: int) -> Index:
     step = column[1] - first if len(column) > 1 else 0
     if all(position == first + step * n for n, position in enumerate(column)):
         return Line.along(CHANNEL, rank, first, step)
-    return np.reshape(column, _with_channels((1,) * rank, -1))
-
-
-def _with_channels(shape: Sequence[int], channels: int) -> Shape:
-    return (*shape[:CHANNEL], channels, *shape[CHANNEL + 1 :])
+    return np.reshape(column, [-1 if axis == CHANNEL else 1 for axis in range(rank)])
 
 
 class _Resident(Array):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -62,6 +63,9 @@ class Paired:
             inputs={"prediction": _input(found.prediction), "target": _input(found.target)},
             files=tuple(self.files),
         )
+        if config.target.denormalize:
+            target = quantities.watched(self.pairing.target, found.target, self.mask)
+            self.pairing = replace(self.pairing, target=target)
 
     def statistic(self, name: str, spec: Statistic, *, by_channel: bool = False) -> Fitted:
         """`by_channel` insists on one number for each channel."""
@@ -97,8 +101,10 @@ class Paired:
     def examples(self, count: int = 3) -> list[dict[str, Label]]:
         """A few predicted samples and steps, each with its target's where it has one."""
         frame, found = self._frame, []
-        for flat in np.unique(np.linspace(0, frame.shape[SAMPLE] * frame.shape[STEP] - 1, count).astype(int)).tolist():
-            at = divmod(flat, frame.shape[STEP])
+        spread = (
+            np.linspace(0, frame.shape[number] - 1, count).round().astype(int).tolist() for number in (SAMPLE, STEP)
+        )
+        for at in dict.fromkeys(zip(*spread, strict=True)):
             own = {ROLES[n]: axis.labels_or_indices().show(at[n]) for n in (SAMPLE, STEP) if (axis := frame.axis(n))}
             found.append(own | {f"target {name}": label for name, label in self._truth.times_at(*at).items()})
         return [example for example in found if example]
@@ -192,7 +198,7 @@ class Paired:
         if num_lat is not None:
             latitude = weights.evenly_spaced(num_lat, frame, latitude)
             origin = partial(Record, source="assumed", num_lat=num_lat)
-        latitude = weights.checked_latitude(latitude, frame)
+        latitude = weights.checked_latitude(latitude)
         values = weights.cos_latitude(latitude) if kind == "cos_latitude" else weights.cell_area(latitude, frame)
         operand, shown = (Operand.of_values(each, frame.shape[CHANNEL]) for each in (values, latitude))
         return self._described(operand, lambda: origin() | {"weights": kind}, shown)
@@ -223,6 +229,8 @@ class Paired:
     def _space_axis(self, number: int) -> SpaceAxis:
         axis = self._frame.dimensions[number].axis
         coordinate = axis.labels.values if axis.labels and axis.kind == "number" else None
+        if coordinate is not None and (adopted := self._frame.points[axis.key]).size == adopted.shape[number] > 1:
+            coordinate = adopted.ravel()
         return SpaceAxis(axis.key if axis.key in ("lat", "lon") else axis.name, coordinate)
 
     def _degrees(self, key: str) -> Floats | None:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from navier_eval.arrays import CHANNEL, Floats
+from navier_eval.arrays import CHANNEL, Box, Floats, Values, extent, namespace, on_host
 from navier_eval.config.schema import Denormalize, Statistic
+from navier_eval.errors import InputError
+from navier_eval.formats.model import Array
 from navier_eval.pairing import statistics
 from navier_eval.pairing.frame import Frame
-from navier_eval.pairing.model import Quantity
+from navier_eval.pairing.model import Fitted, Quantity
 from navier_eval.pairing.operand import Mapped, Operand, Part
 from navier_eval.pairing.sides import Placed
 from navier_eval.sources.units import normal_form
@@ -20,6 +24,42 @@ from navier_eval.sources.units import normal_form
 def denormalized(values: Operand, spec: Denormalize, load: Callable[[str, Statistic], Operand]) -> Quantity:
     scale = None if spec.std is None else load("std", spec.std)
     return Quantity(values, scale, None if spec.mean is None else load("mean", spec.mean))
+
+
+def watched(target: Quantity, side: Placed, mask: Callable[[], Fitted | None]) -> Quantity:
+    """The target, refused where `denormalize` would turn a value that is scored into a missing one."""
+
+    def watch(name: str, statistic: Operand | None) -> Operand | None:
+        values = statistics.small_values(statistic, side.frame) if statistic else None
+        if statistic is None or (values is not None and np.isfinite(values).all()):
+            return statistic
+        scored = mask()
+        array = _Watched(name, statistic, side, scored.values if scored else None)
+        return Operand.of_array(array, len(side.channels))
+
+    return Quantity(target.values, watch("std", target.scale), watch("mean", target.offset))
+
+
+class _Watched(Array):
+    """A statistic on the paired axes that looks at the target wherever it has a gap."""
+
+    def __init__(self, name: str, statistic: Operand, target: Placed, mask: Operand | None) -> None:
+        self.name, self.statistic, self.target, self.mask = name, statistic, target.operand, mask
+        self.where, self.labels = target.source.where, [channel.label for channel in target.channels]
+        self.shape, self.chunks = target.frame.shape, (1,) * target.frame.rank
+        self.dtype, self.resident = np.dtype(np.float64), "device" if statistic.on_device else None
+
+    def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
+        values = self.statistic.read(box).astype(np.float64)
+        if (lost := ~namespace(values).isfinite(values)).any():
+            lost = on_host(lost) & np.isfinite(on_host(self.target.read(box)))
+            if (lost := lost & (on_host(self.mask.read(box)) != 0) if self.mask else lost).any():
+                label = self.labels[box[CHANNEL].start + np.nonzero(lost)[CHANNEL][0]]
+                raise InputError(
+                    f"{self.where}: the target's `denormalize.{self.name}` is missing at points where its {label} has "
+                    "data. Fill that statistic in, or leave those points out with `mask`."
+                )
+        return namespace(values).broadcast_to(values, extent(box))
 
 
 def converted(quantity: Quantity, prediction: Placed, target: Placed, log: list[str]) -> Quantity:

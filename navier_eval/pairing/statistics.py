@@ -105,7 +105,7 @@ def checked(
     """Through a function that may refuse values: now if they are few, and as they are read otherwise."""
     if (values := small_values(operand, frame)) is None:
         return operand.mapped(function, dtype)
-    if not (values := function(values)).any():
+    if not ((values := function(values)) > 0).any():
         raise InputError(if_none)
     return Operand.of_values(values, frame.shape[CHANNEL])
 
@@ -177,6 +177,6 @@ def unit_conversion(
         return found
     fix = "Convert them with `align: {units: convert}`, or correct" if found else "They do not convert. Correct"
     raise InputError(
-        f"{source.where}: the {source.name}'s {channel.label} has the units {channel.units!r}, but {whose} has "
-        f"{wanted!r}. {fix} a wrong label with `units` on its side."
+        f"{source.where + ': the' if source.files else 'The'} {source.name}'s {channel.label} has the units "
+        f"{channel.units!r}, but {whose} has {wanted!r}. {fix} a wrong label with `units` on its side."
     )

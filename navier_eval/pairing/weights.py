@@ -23,11 +23,11 @@ def as_mask(where: str, above: float | None, invert: bool, values: Values) -> Va
 
 
 def as_weights(where: str, values: Values) -> Values:
-    """A missing weight, as of a cell over land, is 0."""
+    """A missing weight is NaN, which does no harm where the target has no data, as over land."""
     if (values < 0).any():
         raise InputError(f"{where}: the weights hold {float(values[values < 0][0]):g}. Weights must not be negative.")
     xp = namespace(values)
-    return xp.where(xp.isfinite(values), values, 0).astype(np.float64)
+    return xp.where(xp.isfinite(values), values, np.nan).astype(np.float64)
 
 
 def evenly_spaced(count: int, frame: Frame, known: Floats | None) -> Floats:
@@ -39,7 +39,7 @@ def evenly_spaced(count: int, frame: Frame, known: Floats | None) -> Floats:
     if number is None and len(fitting) == 1 and frame.dimensions[fitting[0]].own.key != "lon":
         number = fitting[0]
     if number is None:
-        raise Lacking(f"{frame.where}: `num_lat` needs to know which axis is latitude. Name it `lat` with `dims`.")
+        raise Lacking("`num_lat` needs to know which axis is latitude. Name it `lat` with `dims`.")
     own, keep = frame.dimensions[number].own, frame.dimensions[number].keep
     if count not in (own.size, own.stored, frame.shape[number]):
         raise InputError(f"{frame.where}: `num_lat` is {count}, but {own.name} has {own.size} rows. Correct it.")
@@ -58,22 +58,22 @@ def evenly_spaced(count: int, frame: Frame, known: Floats | None) -> Floats:
     return rows
 
 
-def checked_latitude(latitude: Floats | None, frame: Frame) -> Floats:
+def checked_latitude(latitude: Floats | None) -> Floats:
     if latitude is None:
         raise Lacking(
-            f"{frame.where}: latitude weights need latitudes, and neither side has them. Give the metric's option "
+            "latitude weights need latitudes, and neither side has them. Give the metric's option "
             "`num_lat` for rows from pole to pole, or the key `latitude`."
         )
     if np.isnan(latitude).all() or np.nanmax(np.abs(latitude)) > 90.001:
         raise Lacking(
-            f"{frame.where}: the latitudes run from {latitude.min():g} to {latitude.max():g}, which are no degrees "
+            f"the latitudes run from {latitude.min():g} to {latitude.max():g}, which are no degrees "
             "north. Check `dims`, or give them with the key `latitude`."
         )
     return latitude
 
 
 def cos_latitude(latitude: Floats) -> Floats:
-    return np.asarray(np.nan_to_num(np.maximum(np.cos(np.radians(latitude)), 0)))
+    return np.asarray(np.maximum(np.cos(np.radians(latitude)), 0))
 
 
 def cell_area(latitude: Floats, frame: Frame) -> Floats:
@@ -85,7 +85,7 @@ def cell_area(latitude: Floats, frame: Frame) -> Floats:
     mesh = frame.rank == SPACE + 1 and "lat" not in frame.numbers
     if mesh or len(ranked) < latitude.size or latitude.size != max(latitude.shape):
         raise Lacking(
-            f"{frame.where}: cell areas come from rows of latitude, and this grid has none. "
+            "cell areas come from rows of latitude, and this grid has none. "
             "Give each cell's area as `weights`, with a plain metric."
         )
     if len(ranked) == 1:

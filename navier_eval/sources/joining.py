@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from navier_eval.errors import InputError
 from navier_eval.formats.joined import concatenate, stack
 from navier_eval.formats.model import Array
-from navier_eval.sources.fields import as_forecast
+from navier_eval.sources.beside import as_forecast
 from navier_eval.sources.labels import Labels, alike, repeated
-from navier_eval.sources.model import Axis, Field
+from navier_eval.sources.model import Axis, Field, Points
 from navier_eval.sources.units import declared, same_units
 
 
@@ -37,12 +39,12 @@ class Joiner:
         key = tuple(id(piece.field.axes) for piece in pieces)
         if key not in self._grids:
             self._grids[key] = _Grid(pieces)
-            _refuse_other_points(pieces)
+            _refuse_other_points(pieces, self._grids[key].moving_points)
         for piece in pieces:
             if str(piece.field.attrs.get("units")) != str(first.attrs.get("units")):
                 _refuse_other_units(pieces[0], piece)
         array, axes = self._grids[key].joined([piece.field.array for piece in pieces])
-        return replace(first, array=array, axes=axes)
+        return replace(first, array=array, axes=axes, points={**first.points, **self._grids[key].moving_points})
 
 
 class _Grid:
@@ -74,6 +76,24 @@ class _Grid:
     def joined(self, arrays: list[Array]) -> tuple[Array, tuple[Axis, ...]]:
         keys = [*self.stacked, *(key for key in self.slots if key in self.stored)]
         return self._nested(arrays, range(len(arrays)), keys), self.joined_axes
+
+    @cached_property
+    def moving_points(self) -> dict[str, Points]:
+        """Coordinates that change along the axis that the files are joined along, joined too."""
+        found = {}
+        for name, first in self.pieces[0].field.points.items():
+            if not (changing := set(first.keys) & self.slots.keys() & {"sample", "step", "member"}):
+                continue
+            key = min(changing)
+            order = np.argsort(self.slots[key])
+            parts = [self.pieces[place].field.points.get(name) for place in order]
+            if len(self.slots) > 1 or key in self.stacked or any(not each or each.keys != first.keys for each in parts):
+                raise InputError(
+                    f"{self.pieces[0].file}: its {name} changes along the {key} axis, so the files cannot be joined "
+                    "in this way. Put them in one file, or score them one by one."
+                )
+            found[name] = Points(first.keys, partial(_end_to_end, parts, first.keys.index(key)))
+        return found
 
     def _nested(self, arrays: list[Array], chosen: Sequence[int], keys: list[str]) -> Array:
         if not keys:
@@ -189,8 +209,14 @@ def _with_starts(pieces: list[tuple[Axis, ...]]) -> list[tuple[Axis, ...]]:
     return forecasts if complete and (overlap or labels.units == "seconds") else pieces
 
 
-def _refuse_other_points(pieces: list[Piece]) -> None:
+def _end_to_end(parts: Sequence[Points | None], axis: int) -> NDArray[Any]:
+    return np.concatenate([each.load() for each in parts if each], axis)
+
+
+def _refuse_other_points(pieces: list[Piece], moving: Collection[str]) -> None:
     for key, points in pieces[0].field.points.items() if len(pieces) > 1 else ():
+        if key in moving:
+            continue
         first = Labels(points.load())
         for piece in pieces[1:]:
             if key in piece.field.points and not alike(first, Labels(piece.field.points[key].load())):

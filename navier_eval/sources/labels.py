@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
@@ -85,7 +86,9 @@ def decode(values: NDArray[Any], attrs: Mapping[str, Any]) -> Labels:
         calendar = getattr(values.flat[0], "calendar", None) or attrs.get("calendar", times.GREGORIAN)  # of cftime
         return _from_text(values.astype(str), times.calendar_named(calendar))
     values = values.astype(np.int64 if values.dtype.kind != "f" else np.float64 if values.itemsize > 4 else np.float32)
-    unit, since, _ = (units or "").lower().partition(" since ")
+    if (units or "").startswith("day as %Y%m%d"):
+        return Labels(times.from_digits(values), "date", None, times.calendar_named(attrs.get("calendar")))
+    unit, since = counts_from(units) or ("", "")
     if since and (epoch := epoch_of(attrs)) is not None:
         calendar = times.calendar_named(attrs.get("calendar"))
         if (dates := times.decode_dates(values, unit, epoch, calendar)) is not None:
@@ -95,9 +98,16 @@ def decode(values: NDArray[Any], attrs: Mapping[str, Any]) -> Labels:
     return Labels(values, "number", units or None)
 
 
+def counts_from(units: object) -> tuple[str, str] | None:
+    """The two parts of `hours since 2020-01-01`."""
+    found = re.fullmatch(r"\s*(\w+) +(?:since|after|from) +(.+)", str(units).lower())
+    return (found[1], found[2]) if found and (times.seconds_in(found[1]) or " since " in found[0]) else None
+
+
 def epoch_of(attrs: Mapping[str, Any]) -> int | None:
     """The date that a time coordinate counts from."""
-    text = str(attrs.get("units", "")).upper().partition(" SINCE ")[2]
+    _, since = counts_from(attrs.get("units")) or ("", "")
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)", r"\1-\2-\3", since.upper().replace("/", "-"))
     try:
         found = times.parse_date(text, times.calendar_named(attrs.get("calendar")))
     except ValueError:  # a time zone in a calendar that cftime does not know
@@ -180,7 +190,7 @@ def _comparable(first: Labels, second: Labels) -> tuple[NDArray[Any], NDArray[An
         units = [(labels.units or "").lower() for labels in (first, second)]
         if units[0] != units[1] and all(unit in METRES for unit in units):
             return first.values * (METRES[units[0]] / METRES[units[1]]), second.values
-        if units[0] != units[1] and all(" since " in unit or times.months_in(unit) for unit in units):
+        if units[0] != units[1] and all(counts_from(unit) or times.months_in(unit) for unit in units):
             return None
     if len(kinds) == 1:
         return first.values, second.values

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from navier_eval.formats.model import Array, Variable
@@ -58,11 +57,7 @@ class Points:
     """An auxiliary coordinate, of mesh points or curvilinear cells. It is read when it is needed."""
 
     keys: tuple[str, ...]  # of its axes
-    variable: Variable
-
-    def load(self) -> NDArray[Any]:
-        values = self.variable.load()
-        return np.degrees(values) if str(self.variable.attrs.get("units")).startswith("rad") else values
+    load: Callable[[], NDArray[Any]]
 
 
 @dataclass(eq=False, slots=True)
@@ -79,6 +74,7 @@ class Field:
     channel_names: tuple[str, ...] | None = None  # where a layout gives them
     broadcasts: bool = False  # a layout says that it is constant along the axes that it lacks
     filed: bool = False  # its first axis runs over the files, as `dims` asked
+    place: Mapping[str, float] = field(default_factory=dict)  # its lat or lon, where it has just one
 
     def axis(self, key: str) -> Axis | None:
         for axis in self.axes:
@@ -125,6 +121,7 @@ class Source:
     ordered: bool  # whether its variables are in an order that someone chose
     variance: Mapping[str, float]  # official, by channel label
     variance_file: str | None
+    loose_coordinates: Mapping[str, Variable]  # arrays with no axis names that are named like coordinates
 
     @property
     def fields(self) -> list[Field]:

@@ -18,7 +18,7 @@ from navier_eval.sources.fields import Describer, WrongRank
 from navier_eval.sources.joining import Joiner, Piece
 from navier_eval.sources.model import Axis, Channel, Field, Source
 from navier_eval.sources.selection import chosen_channels, no_such_axis, positions, selects_channels
-from navier_eval.sources.variables import Choice, by_default, by_name, natural
+from navier_eval.sources.variables import Choice, by_default, by_name, loose_coordinates, natural
 
 
 def open_source(side: Side, name: str, datasets: list[Dataset] | None = None) -> Source:
@@ -74,7 +74,7 @@ class _Opener:
         files = [dataset.name for dataset in self.datasets] if side.path else []
         return Source(
             self.name, self.where, files, first.format, first.layout, channels, count, self.left_out, ordered,
-            first.variance, first.variance_file,
+            first.variance, first.variance_file, loose_coordinates(first),
         )  # fmt: skip
 
     def _default(self) -> list[Channel]:

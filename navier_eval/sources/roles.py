@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from navier_eval.sources.labels import HECTOPASCALS
+from navier_eval.sources.labels import HECTOPASCALS, counts_from
 
 TIME = "time"  # no role yet: it is the sample or the step, depending on the other axes
 CYCLES = ("dayofyear", "month", "hour")  # what a climatology varies by
@@ -21,11 +21,11 @@ _KEYS = {
         "time_step forecast_hour forecast_time forecastmonth",
         "channel": "channel channels variable variables var field fields component components",
         "level": "level levels lev plev pressure_level pressure isobaricinhpa isobaricinpa isobaric model_level "
-        "heightaboveground",
+        "heightaboveground bottom_top bottom_top_stag soil_layers_stag",
         "member": "member members number ensemble ens realization realisation ensemble_member member_id",
         TIME: "time times t valid_time date dates datetime time_counter",
-        "lat": "lat lats latitude latitudes",
-        "lon": "lon lons longitude longitudes",
+        "lat": "lat lats latitude latitudes nav_lat xlat",
+        "lon": "lon lons longitude longitudes nav_lon xlong",
         "dayofyear": "dayofyear day_of_year doy",
     }.items()
     for name in names.split()
@@ -37,8 +37,9 @@ _STANDARD_NAMES = {
     "latitude": "lat",
     "longitude": "lon",
 } | dict.fromkeys(("air_pressure", "height", "altitude", "depth", "model_level_number"), "level")
-_DEGREES = re.compile(r"degrees?_?(?:(n|north)|e|east)")
-_COORDINATE = re.compile(r"[xyz]|([xyzt][-_]?)?(grid|coords?|coordinates?)([-_]?[xyzt])?|mesh|pos|points|nodes")
+_DEGREES = re.compile(r"degrees?[_ ]?(?:(n|north)|e|east)")
+_POSITIONS = re.compile(r"grid|coords?|coordinates?|mesh|(mesh_)?pos|points|nodes|xyz?")
+_COORDINATE = re.compile(rf"[xyz]|([xyzt][-_]?)?(grid|coords?|coordinates?)([-_]?[xyzt])?|{_POSITIONS.pattern}")
 _MASK = re.compile(r"(.*[-_])?masks?([-_].*)?")
 _NO_NAME = re.compile(r"(phony_)?dim_\d+")
 
@@ -62,13 +63,18 @@ def key_from_attributes(name: str, attrs: Mapping[str, Any]) -> str:
         return key
     if units in HECTOPASCALS or "positive" in attrs or (attrs.get("axis") == "Z" and key != "z"):
         return "level"
-    return TIME if " since " in units or attrs.get("axis") == "T" or attrs.get("standard_name") == TIME else key
+    return TIME if counts_from(units) or attrs.get("axis") == "T" or attrs.get("standard_name") == TIME else key
 
 
 def named_like_coordinate(name: str) -> bool:
     return (key_of(name) in (TIME, "lat", "lon", "level", "step") and name.lower() != "pressure") or bool(
         _COORDINATE.fullmatch(name.lower())
     )
+
+
+def named_like_positions(name: str) -> bool:
+    """As an array with a row for each mesh point is."""
+    return bool(_POSITIONS.fullmatch(name.lower()))
 
 
 def named_like_mask(name: str) -> bool:

@@ -147,6 +147,14 @@ def from_datetime64(times: NDArray[Any]) -> Integers:
     return np.where(np.isnat(times), NO_DATE, dates)
 
 
+def from_digits(values: NDArray[Any]) -> Integers:
+    """CDO's absolute times, where 20200131.25 is six o'clock on 31 January."""
+    days, fraction = np.divmod(np.nan_to_num(values.astype(np.float64)), 1)
+    digits, seconds = days.astype(np.int64), np.round(fraction * 86400).astype(np.int64)
+    dates = digits // 10_000 * YEAR + (digits // 100 % 100 - 1) * MONTH + (digits % 100 - 1) * DAY + seconds * SECOND
+    return np.where(np.isfinite(values), dates, NO_DATE)
+
+
 def shifted(dates: Integers, seconds: Floats, calendar: str) -> Integers:
     """Dates plus durations, broadcast together."""
     known, finite = dates != NO_DATE, np.abs(seconds) < 4e12  # beyond that lie fill values, and overflow
@@ -172,7 +180,9 @@ def between(starts: Integers, ends: Integers, calendar: str) -> Floats:
 
 
 def part_of_year(dates: Integers, part: str, calendar: str) -> NDArray[Any]:
-    """Each date's `dayofyear`, `month` or `hour`."""
+    """Each date's `dayofyear`, `month`, `hour`, or `day`, which is 229 on 29 February."""
+    if part == "day":
+        return np.asarray(100 * part_of_year(dates, "month", calendar) + dates % MONTH // DAY + 1)
     if part == "dayofyear":
         return between(np.where(dates == NO_DATE, NO_DATE, dates - dates % YEAR), dates, calendar) // 86400 + 1
     return dates % YEAR // MONTH + 1 if part == "month" else dates % DAY // HOUR

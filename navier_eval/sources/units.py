@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from functools import cache
 
 _UNDECLARED = ("", "unknown", "none", "n/a", "na", "?")
@@ -11,8 +12,11 @@ _SYMBOLS = {
     name: symbol
     for symbol, names in {
         "1": "unitless,dimensionless,-,~,(0 - 1),(0-1),0-1,fraction,numeric",
-        "K": "k,kelvin,kelvins,degk,deg_k,deg k,degrees_k,degrees k,degrees kelvin",
-        "degC": "c,°c,celsius,degc,deg_c,deg c,degrees_c,degrees c,degree_c,degree_celsius,degrees_celsius",
+        "K": "k,kelvin,kelvins",
+        "degC": "c,celsius,centigrade",
+        "degF": "f,fahrenheit",
+        "m s-1": "ms-1,ms^-1,mps",
+        "psu": "psu",
         "m": "meter,meters,metre,metres,gpm,m of water equivalent",
         "s": "sec,second,seconds",
         "Pa": "pascal,pascals",
@@ -21,6 +25,7 @@ _SYMBOLS = {
     }.items()
     for name in names.split(",")
 }
+_DEGREES = re.compile(r"(?:deg(?:rees?)?|[°º])[ _.]*(k|kelvin|c|celsius|centigrade|f|fahrenheit)\b", re.IGNORECASE)
 _FACTOR = re.compile(r"\s*([/.*]?)\s*([A-Za-z_]+)(?:\^?(-?\d+))?")
 
 
@@ -32,9 +37,11 @@ def declared(units: object) -> str | None:
 @cache
 def normal_form(units: str) -> str:
     """One spelling for `m/s`, `m s**-1` and `meters s-1`."""
-    if units.lower() in _SYMBOLS:
-        return _SYMBOLS[units.lower()]
-    text = units.replace("**", "^")
+    text = unicodedata.normalize("NFKC", _DEGREES.sub(r"\1", units))  # which lowers superscripts
+    text = re.sub(r"[][{}$]", "", text).replace("**", "^").replace("−", "-").replace("·", " ").strip()
+    if text.lower() in _SYMBOLS:
+        return _SYMBOLS[text.lower()]
+    text = units if _FACTOR.sub("", text) and not units.isascii() else text  # 10⁻³ is not 10-3
     if _FACTOR.sub("", text):
         return text
     factors = [

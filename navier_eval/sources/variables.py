@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from navier_eval.formats.model import Dataset, Variable
+from navier_eval.sources.labels import counts_from
 from navier_eval.sources.roles import (
     ROLES,
     TIME,
@@ -18,6 +20,8 @@ from navier_eval.sources.roles import (
     named_like_coordinate,
     named_like_mask,
 )
+
+MOST_COMPARED = 2**24  # values of a coordinate that labels no axis
 
 _REFERENCES = {
     "coordinates": "a coordinate",
@@ -81,6 +85,17 @@ def by_name(dataset: Dataset, wanted: str, name: str | None) -> list[Choice]:
     return [Choice(name or wanted, nested, dataset.variables)] if len(nested) == 1 else []
 
 
+def loose_coordinates(dataset: Dataset) -> dict[str, Variable]:
+    """Arrays that are named like coordinates, though nothing says of which axes. Data called `t` is none."""
+    left_out = by_default(dataset, for_mask=False)[1]
+    return {
+        base(path): variable
+        for path, variable in dataset.variables.items()
+        if left_out.get(path) == "named like a coordinate" and math.prod(variable.shape) <= MOST_COMPARED
+        if variable.dtype.kind in "iuf"
+    }
+
+
 def _matching(pattern: str, paths: Iterable[str]) -> list[str]:
     return [path for path in paths if path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)]
 
@@ -113,6 +128,7 @@ def _describing(dataset: Dataset) -> dict[str, str]:
                 found[path] = "a coordinate"
         elif (
             name in dims
+            or "cf_role" in variable.attrs
             or (dims and _locates(name, variable))
             or (is_position(path, dataset.variables) and dataset.variables.keys() - {"x", "y", "z", *dims})
         ):
@@ -130,7 +146,7 @@ def is_position(name: str, variables: Mapping[str, Variable]) -> bool:
 
 def _locates(name: str, variable: Variable) -> bool:
     key = key_from_attributes(name, variable.attrs)
-    return key in ("lat", "lon") or name == "forecast_period" or " since " in str(variable.attrs.get("units"))
+    return key in ("lat", "lon") or name == "forecast_period" or bool(counts_from(variable.attrs.get("units")))
 
 
 def _beside_the_data(paths: list[str], variables: Mapping[str, Variable], has_other_data: bool) -> dict[str, str]:
