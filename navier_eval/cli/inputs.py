@@ -18,6 +18,12 @@ Target = Annotated[str | None, typer.Argument(help="The truth, likewise.", metav
 ConfigFile = Annotated[
     Path | None, typer.Option("-c", "--config", help="An eval.yaml. Flags override it.", metavar="FILE")
 ]
+Suites = Annotated[
+    list[str] | None, typer.Option("-s", "--suite", help="A suite, by name or as a YAML file.", metavar="SUITE")
+]
+Metrics = Annotated[
+    list[str] | None, typer.Option("-m", "--metric", help="A metric; see `navier-eval metrics`.", metavar="METRIC")
+]
 Dims = Annotated[
     str | None,
     typer.Option(

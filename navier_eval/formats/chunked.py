@@ -29,6 +29,7 @@ PATIENCE = 0.02  # seconds; a longer turn is waiting for a disk, which threads c
 
 
 class Chunked(Raw):
+    chunked = True
     batch_bytes = 1 << 20  # small chunks are decoded side by side, and then put in place in one go
 
     def __init__(self, label: str, shape: Shape, dtype: np.dtype[Any], chunks: Shape) -> None:

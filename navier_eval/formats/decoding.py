@@ -75,7 +75,7 @@ class Stored(Variable):
     def __post_init__(self) -> None:
         shape = self.raw.shape[::-1] if self.fortran else self.raw.shape
         self.shape, self.dtype = shape[:-1] if self.characters else shape, self.raw.dtype
-        self._label = f"{self.file}: {self.name!r}"
+        self._label, self.chunked = f"{self.file}: {self.name!r}", self.raw.chunked
 
     def array(self, decoding: Decoding) -> Array:
         recipe = conventions.recipe(self._label, self.dtype, self.attrs, self.fills, decoding.valid_range)

@@ -52,6 +52,7 @@ class Variable(ABC):
     dtype: np.dtype[Any]  # as stored
     dims: tuple[str, ...] | None  # None where the file names no axes
     attrs: Mapping[str, Any]
+    chunked = False  # whether the file stores it in chunks
 
     @abstractmethod
     def array(self, decoding: Decoding) -> Array:

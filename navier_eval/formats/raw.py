@@ -22,6 +22,7 @@ class Raw(ABC):
     shape: Shape
     dtype: np.dtype[Any]
     chunks: Shape
+    chunked = False  # whether those are the file's own
     fill: Any = None  # what holes read as, where the format makes that a value
 
     @abstractmethod
@@ -49,6 +50,7 @@ class Padded(Raw):
 
     def __init__(self, inner: Raw, shape: Shape) -> None:
         self.inner, self.shape, self.dtype, self.chunks = inner, shape, inner.dtype, inner.chunks
+        self.chunked = inner.chunked
 
     def check(self) -> None:
         self.inner.check()

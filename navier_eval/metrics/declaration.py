@@ -38,7 +38,9 @@ def _axes(value: Any) -> Any:
     return [axis for name in names for axis in (FIELD if name == "field" else () if name == "all" else [name])]
 
 
-Per: TypeAlias = Annotated[tuple[Literal["sample", "step", "member", "channel"], ...], BeforeValidator(_axes)]
+_Axis: TypeAlias = Literal["sample", "step", "member", "channel"]
+_Written: TypeAlias = Literal[_Axis, "field", "all"]
+Per: TypeAlias = Annotated[tuple[_Axis, ...], BeforeValidator(_axes, json_schema_input_type=_Written | list[_Written])]
 Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 NAME = Option("name", Annotated[str, Field(min_length=1)] | None, None, "What the report calls it.")
