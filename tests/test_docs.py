@@ -1,0 +1,67 @@
+"""The manual's examples run, its links lead somewhere, and what is generated is current."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from docs.generate import generated
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.fixture
+def samples(cli, tmp_path):
+    """A folder with the weather sample's files, and with sample_data as in a clone."""
+    shutil.copytree(ROOT / "sample_data", tmp_path / "sample_data")
+    shutil.copytree(ROOT / "sample_data/weather", tmp_path, dirs_exist_ok=True)
+    for name in ("old.nc", "new.nc"):
+        shutil.copy("forecast.nc", name)
+
+
+@pytest.mark.parametrize(("name", "text"), generated().items(), ids=generated())
+def test_generated_docs_are_current(name, text):
+    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == text, "Run: make docs"
+
+
+@pytest.mark.parametrize("page", ["docs/running.md", "docs/metrics.md"])
+def test_configurations(cli, samples, page):
+    Path("plugin.py").write_text(examples("docs/metrics.md", "python")[0], encoding="utf-8")
+    assert examples(page, "yaml")
+    for example in examples(page, "yaml"):
+        Path("eval.yaml").write_text(example)
+        assert cli("run", "-c", "eval.yaml", "--plugin", "plugin.py")[::2] == (0, "")
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("python", "contributing", "compare", "gate", "reports"))]
+)
+def test_commands_and_programs(cli, samples, page):
+    cli("run", "-c", "eval.yaml", "-o", "baseline.json", "-o", "report.json")
+    Path("gate.yaml").write_text("rules: [{metric: latitude_weighted_acc, min: 0}]")
+    commands = [line for block in examples(page, "sh") for line in block.splitlines() if line.startswith("navier-eval")]
+    assert commands or examples(page, "python")
+    for command in commands:
+        called = cli(*shlex.split(command, comments=True)[1:])
+        assert called.status == 0, (command, called.err)
+    for program in examples(page, "python"):
+        exec(program, {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings}, path
