@@ -10,8 +10,9 @@ from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from navier_eval.arrays import CHANNEL, SPACE, STEP, Floats, Integers, Shape, Values, namespace
+from navier_eval.arrays import CHANNEL, SPACE, STEP, Floats, Shape, Values, namespace
 from navier_eval.metrics.views import Pair
 
 Side: TypeAlias = Literal["error", "target"]
@@ -46,7 +47,7 @@ def steps_as_space(values: Values) -> Values:
 class Binning:
     """The bin of each mode in a corner of a real transform. Bin number `count` is for those that are in none."""
 
-    bins: Integers
+    bins: NDArray[np.integer[Any]]
     count: int
     copies: Floats  # how often the modes count, along the last axis
 
