@@ -53,7 +53,7 @@ class Evaluation:
         self._standalone_rows, self._report.results = self._report.results, []
 
         self.scoring = None
-        if any(not isinstance(request.metric, Standalone) for request in requests):
+        if config.spectra or any(not isinstance(request.metric, Standalone) for request in requests):
             if not (config.prediction and config.target):
                 raise InputError(
                     f"{loaded.file or 'the call'}: no {'target' if config.prediction else 'prediction'} is given. "

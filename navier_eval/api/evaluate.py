@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from navier_eval import machine
@@ -30,6 +32,7 @@ def evaluate(
     workers: int | None = None,
     memory_limit: int | str | None = None,
     client: Client | None = None,
+    maps: str | os.PathLike[str] | None = None,
     **keys: Any,
 ) -> Report:
     """Score a prediction against its target.
@@ -41,7 +44,8 @@ def evaluate(
     A side is a path, an array, an xarray object or a mapping of a side's keys. Keywords are keys of eval.yaml, and
     override the file. `metrics` may hold `Metric` and `FunctionalMetric` objects; `plugins` takes those, functions
     and Python files. `memory_limit` is in bytes, or text such as "4GB". With `client`, a dask.distributed Client,
-    its workers read and score the data. Raises `InputError` for bad input.
+    its workers read and score the data. `maps` is a .nc or .zarr path for the errors at each point.
+    Raises `InputError` for bad input.
     """
     if len(inputs) > 2 or (len(inputs) == 1 and is_array(inputs[0])):
         raise InputError("evaluate takes a configuration, or a prediction and a target.")
@@ -56,7 +60,14 @@ def evaluate(
 
         cluster = DaskCluster(client, device, PATIENCE, logging.getLogger("navier_eval").warning)
     resources = Resources(device, workers, machine.in_bytes(memory_limit), cluster)
-    return Evaluation(load_config(source, overrides), declared, resources).run()
+    evaluation = Evaluation(load_config(source, overrides), declared, resources)
+    if maps is None:
+        return evaluation.run()
+    from navier_eval.maps.making import MapMaker
+
+    maker, report = MapMaker(Path(maps).expanduser(), evaluation, resources), evaluation.run()
+    maker.make(report)
+    return report
 
 
 def _by_name(keys: Mapping[str, Any], declared: list[Plugin]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import typer
@@ -38,8 +38,11 @@ class Conclusion:
         check_rules(self._rules, bool(self._inputs), metrics)
         check_outputs(self._outputs, [*self._inputs, *inputs])
 
-    def draw(self, report: Report) -> None:
+    def draw(self, report: Report, make_maps: Callable[[Report], None] | None = None) -> None:
+        """Maps wait for the verdict, which may refuse the baseline: then nothing must be written."""
         verdict = judge(report, self._baseline, self._rules, self._tolerance) if self._baseline or self._rules else None
+        if make_maps:
+            make_maps(report)
         write_reports(report, self._outputs, verdict)
         with results_console() as console:
             show(report, console)

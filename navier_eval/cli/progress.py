@@ -20,8 +20,8 @@ def say(message: str) -> None:
 
 
 class Lines:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._started = clock, clock()
+    def __init__(self, clock: Callable[[], float] = time.monotonic, did: str = "Scored") -> None:
+        self._clock, self._started, self._did = clock, clock(), did
         self._due, self._before = FIRST_LINE, -1
 
     def __call__(self, done: int, total: int) -> None:
@@ -31,19 +31,19 @@ class Lines:
             self._due, rate = elapsed + min(elapsed, LONGEST_PAUSE), (done - self._before) / elapsed
             left = timedelta(seconds=round((total - done) / rate))
             amount = f"{done / 1e9:,.1f} of {total / 1e9:,.1f} GB ({100 * done // total}%)"
-            say(f"Scored {amount}, {rate / 1e9:.2f} GB/s, {left} left")
+            say(f"{self._did} {amount}, {rate / 1e9:.2f} GB/s, {left} left")
 
 
 @contextmanager
-def progress_display() -> Iterator[Callable[[int, int], None]]:
+def progress_display(doing: str = "Scoring", did: str = "Scored") -> Iterator[Callable[[int, int], None]]:
     """Takes the bytes done and in all, first before anything is read."""
     if not sys.stderr.isatty():
-        yield Lines()
+        yield Lines(did=did)
         return
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 
-    columns = ("Scoring", BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn())
+    columns = (doing, BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

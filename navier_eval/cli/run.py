@@ -43,6 +43,10 @@ def run(
         list[str] | None, typer.Option(help="Give skill against persistence or climatology.", metavar="NAME")
     ] = None,
     worst: Annotated[int | None, typer.Option(help="List the worst samples.", metavar="N")] = None,
+    spectra: Annotated[bool, typer.Option("--spectra", help="Give power and error by wavenumber.")] = False,
+    maps: Annotated[
+        Path | None, typer.Option(help="Write bias and RMSE at each point, as .nc or .zarr.", metavar="PATH")
+    ] = None,
     baseline: outputs.Baseline = None,
     tolerance: outputs.Tolerance = None,
     device: Annotated[Device, typer.Option(help="Where to compute.")] = Device.auto,
@@ -73,6 +77,8 @@ def run(
         raise InputError(f"--shard {shard} needs --state PATH, where it stores its share for `navier-eval merge`.")
     if shard is not None and (output or baseline or tolerance):
         raise InputError("--shard makes no report. Give -o, --baseline and --tolerance to `navier-eval merge`.")
+    if shard is not None and maps:
+        raise InputError("--maps needs every sample, and a shard has only some. Make them in a run without --shard.")
     if scheduler is not None and workers:
         raise InputError("--workers sets this machine's threads, and a cluster has its own. Leave it out.")
     if state and any(state.resolve() == path.resolve() for path in output or []):
@@ -92,9 +98,10 @@ def run(
         intervals=intervals or None,
         references=inputs.names(reference),
         worst=worst,
+        spectra=spectra or None,
     )
     conclusion = None if shard else Conclusion(output or [], baseline, loaded.config.rules, tolerance)
-    checkpoint = None
+    checkpoint = make_maps = None
     if state:
         from navier_eval.batch.resuming import Checkpoint
 
@@ -108,9 +115,13 @@ def run(
         evaluation = Evaluation(loaded, plugin or [], resources)
         if conclusion:
             conclusion.check([*evaluation.files, *map(str, filter(None, [state]))], evaluation.metric_names)
+        if maps:
+            from navier_eval.cli.maps import checked_maps
+
+            make_maps = checked_maps(maps, evaluation, resources, [*(output or []), baseline, state])
         progress = stack.enter_context(progress_display())
         totals = checkpoint.run(evaluation, progress) if checkpoint else evaluation.score(progress)
     if conclusion:
-        conclusion.draw(evaluation.report(totals))
+        conclusion.draw(evaluation.report(totals), make_maps)
     else:
         say(f"Shard {shard} is done, and stored in {state}.")

@@ -234,6 +234,15 @@ class Rule(Section):
     """How much worse than the baseline a row may be: an amount, or a share such as 2%."""
 
 
+class SpectraOptions(Section):
+    fill: Annotated[float, Field(ge=0, le=0)] | None = None
+    """0 to transform masks and gaps as zeros."""
+
+
+SpectraSpec: TypeAlias = Annotated[
+    Annotated[bool, Tag("<switch>")] | Annotated[SpectraOptions, Tag("<mapping>")],
+    Discriminator(lambda value: "<mapping>" if isinstance(value, Mapping | SpectraOptions) else "<switch>"),
+]
 ByName: TypeAlias = Literal["variable", "channel", "sample", "step", "member", "region"]
 ReferenceName: TypeAlias = Literal["persistence", "climatology"]
 MetricEntry: TypeAlias = str | dict[str, dict[str, Any] | None]
@@ -283,4 +292,6 @@ class Config(Section):
     """Forecasts that need no model, to score alongside and give skill against."""
     worst: int = Field(0, ge=0, le=1000)
     """List this many of the worst samples."""
+    spectra: SpectraSpec = False
+    """Give the power of the prediction, the target and the error by wavenumber."""
     rules: tuple[Rule, ...] = ()

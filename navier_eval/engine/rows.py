@@ -34,6 +34,8 @@ from navier_eval.reports.model import Label, Row
 
 MOST_DEVIATIONS = 5  # of a channel's mean anomaly
 EPS_MATTERS = 0.01
+NOTHING_SCORED = "nothing here is scored: every value is masked, missing in the target, or of weight 0"
+DIVERGENCE = "the prediction has diverged: its error is too large to square"
 
 
 class Finisher:
@@ -102,7 +104,7 @@ class Finisher:
         covers = self._covered(axis, len(bound.channel_units))
         declared = [{bound.channel_units[channel] for channel in channels} for channels in covers]
         kept = [bound.pools_units or len(units - {None}) < 2 for units in declared]
-        units = [_units(metric.units, each) for each in declared]
+        units = [units_by_rule(metric.units, each) for each in declared]
         unfit = [self._unfit(suspect.intersection(channels)) for channels in covers]
 
         columns = (
@@ -167,13 +169,17 @@ class Finisher:
         )
 
 
+def failure(failed: float, count: float) -> str:
+    return f"the prediction is NaN, infinite or unwritten at {failed:,.0f} of {count:,.0f} values"
+
+
 def _reason(totals: Floats) -> str | None:
     if totals[FAILED]:
-        return f"the prediction is NaN, infinite or unwritten at {totals[FAILED]:,.0f} of {totals[COUNT]:,.0f} values"
+        return failure(totals[FAILED], totals[COUNT])
     if not totals[GROUPS]:
-        return "nothing here is scored: every value is masked, missing in the target, or of weight 0"
+        return NOTHING_SCORED
     if totals[DIVERGED]:
-        return "the prediction has diverged: its error is too large to square"
+        return DIVERGENCE
     if totals[UNFILLED]:
         return f"the target has gaps, and {moments.NEEDS_FILL}"
     if totals[OVERFLOWED]:
@@ -181,7 +187,7 @@ def _reason(totals: Floats) -> str | None:
     return None
 
 
-def _units(rule: str | None, declared: set[str | None]) -> str | None:
+def units_by_rule(rule: str | None, declared: set[str | None]) -> str | None:
     if rule not in (DATA, SQUARED):
         return rule
     only = next(iter(declared)) if len(declared) == 1 else None

@@ -12,12 +12,14 @@ from navier_eval.engine import provenance
 from navier_eval.engine.execution import Execution, Resources
 from navier_eval.engine.gaps import empty_fields
 from navier_eval.engine.rows import Finisher
+from navier_eval.engine.spectra import finished_spectra
 from navier_eval.engine.state import State
 from navier_eval.errors import InputError, listing
 from navier_eval.metrics.requests import Request
 from navier_eval.plan import make_plan, references
 from navier_eval.plan.binding import Binder
 from navier_eval.plan.model import Scorer
+from navier_eval.plan.spectra import plan_spectra
 from navier_eval.reports.model import Report
 
 MOST_ROWS = 20_000_000
@@ -25,15 +27,16 @@ MOST_ROWS = 20_000_000
 
 class Scoring:
     def __init__(self, binder: Binder, requests: Sequence[Request], resources: Resources) -> None:
-        self._binder, self.paired, self._pairing = binder, binder.paired, binder.paired.pairing
+        self.binder, self.paired, self._pairing = binder, binder.paired, binder.paired.pairing
         self.bound, self.skipped = binder.bind(requests)
         arrays = [side.values.parts[0].array for side in (self._pairing.prediction, self._pairing.target)]
         scorers = [each.scorer for each in self.bound]
         heavy_views = {each.reduction for each in scorers if each.reduction.view and each.reduction.view.heavy}
-        heavy_values = len(heavy_views) * math.prod(self._pairing.shape)
+        spectra = plan_spectra(binder)
+        heavy_values = (len(heavy_views) + bool(spectra)) * math.prod(self._pairing.shape)
         self.device = resources.choose_device(arrays, heavy_values)
         self.execution = Execution(
-            partial(make_plan, binder, self.bound), self.device, resources, self._refuse_unmatched
+            partial(make_plan, binder, self.bound, spectra), self.device, resources, self._refuse_unmatched
         )
         self.plan = self.execution.plan
 
@@ -81,12 +84,15 @@ class Scoring:
                 "Add channel to `by`, or set `pool_channels: true`."
             )
 
+        if self.plan.spectra:
+            report.spectra = finished_spectra(self.plan.spectra, pairing, state)
+
         run = report.run
-        run.device, run.by, run.workers = self.device.name, list(self._binder.by), self.execution.workers
-        run.passes, run.bytes_scored, run.notes = len(self.plan.passes), self.plan.bytes, list(self._binder.notes)
+        run.device, run.by, run.workers = self.device.name, list(self.binder.by), self.execution.workers
+        run.passes, run.bytes_scored, run.notes = len(self.plan.passes), self.plan.bytes, list(self.binder.notes)
         run.device_name = self.device.description
         self._describe_references(report, finisher.with_gaps)
-        if self._binder.config.intervals:
+        if self.binder.config.intervals:
             from navier_eval.engine.intervals import add_intervals
 
             add_intervals(report, self.plan, state, finisher, named, are_times=pairing.samples_are_times)
@@ -108,7 +114,7 @@ class Scoring:
         return listing(self._pairing.inputs["target"].get("files") or ["the target"], most=1)
 
     def _refuse_unmatched(self, state: State) -> None:
-        if self._binder.config.align.unmatched == "error" and len(fields := empty_fields(state, self.plan.shape)):
+        if self.binder.config.align.unmatched == "error" and len(fields := empty_fields(state, self.plan.shape)):
             raise InputError(
                 f"{self._target}: the field at {self._place(fields)} has no data, so its prediction is unmatched. "
                 "If the file is complete, set `align: {unmatched: drop}` to leave such fields out."

@@ -17,9 +17,10 @@ from navier_eval.kernels.devices import Device
 from navier_eval.plan.model import Plan
 
 Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
-def in_order(submit: Callable[[Task], Future[State]], tasks: Iterable[Task], in_flight: int) -> Iterator[State]:
+def in_order(submit: Callable[[Task], Future[Result]], tasks: Iterable[Task], in_flight: int) -> Iterator[Result]:
     """Results in the tasks' order, which fixes the order of merging, with a bounded number under way."""
     remaining = iter(tasks)
     futures = deque(map(submit, islice(remaining, in_flight)))

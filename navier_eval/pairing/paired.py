@@ -16,6 +16,7 @@ from navier_eval.errors import InputError, Lacking, listing
 from navier_eval.locations import is_url
 from navier_eval.pairing import provenance, quantities, statistics, weights
 from navier_eval.pairing.fitting import Context
+from navier_eval.pairing.frame import Frame
 from navier_eval.pairing.matching import match
 from navier_eval.pairing.model import Fitted, PairedChannel, Pairing, Quantity, SpaceAxis
 from navier_eval.pairing.operand import Operand
@@ -80,6 +81,10 @@ class Paired:
 
     def named_weights(self, kind: NamedWeights, num_lat: int | None = None) -> Fitted:
         return self._once((kind, num_lat), None, partial(self._named_weights, kind, num_lat))
+
+    @property
+    def frame(self) -> Frame:
+        return self._frame
 
     @property
     def has_latitude(self) -> bool:

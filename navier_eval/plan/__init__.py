@@ -11,12 +11,12 @@ from navier_eval.plan.batches import cut_batches
 from navier_eval.plan.binding import Binder, Bound
 from navier_eval.plan.extras import ranking, sums_in_a_batch
 from navier_eval.plan.groups import Groups
-from navier_eval.plan.model import Plan
+from navier_eval.plan.model import Kept, Plan
 from navier_eval.plan.passes import Budget, Planner
 from navier_eval.plan.references import with_references
 
 
-def make_plan(binder: Binder, bounds: Sequence[Bound], budget: Budget) -> Plan:
+def make_plan(binder: Binder, bounds: Sequence[Bound], spectra: Kept | None, budget: Budget) -> Plan:
     scorers, ranked = [bound.scorer for bound in bounds], ranking(binder, bounds)
     pairing, mask, signature = binder.paired.pairing, binder.paired.mask(), binder.signature()
     numbers: dict[str, int] = {}
@@ -27,7 +27,7 @@ def make_plan(binder: Binder, bounds: Sequence[Bound], budget: Budget) -> Plan:
     if binder.config.intervals and "sample" in pairing.roles:
         batches = cut_batches(pairing.labels("sample"), sums_in_a_batch(scorers, groups))
         groups = Groups({**groups.sizes, "batch": batches.count}, variables, batches)
-    planner = Planner(pairing, groups, scorers, budget, ranked)
+    planner = Planner(pairing, groups, scorers, budget, ranked, spectra)
     passes = planner.passes(signature)
     plan = Plan(
         shape=pairing.shape,
@@ -43,5 +43,6 @@ def make_plan(binder: Binder, bounds: Sequence[Bound], budget: Budget) -> Plan:
         bytes_per_worker=planner.bytes_per_worker,
         bytes=planner.bytes,
         ranking=ranked,
+        spectra=spectra,
     )
     return with_references(plan, binder, budget.memory)

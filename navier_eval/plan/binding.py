@@ -123,7 +123,7 @@ class Binder:
         grid = replace(self.grid, required=request.named)
         view = Term(metric.term) if metric.term else metric.view(options, grid) if metric.view else None
         options |= view.settings(grid) if view else {}
-        averages_members = self._averages_members(view, request.name)
+        averages_members = self.averages_members(view, request.name)
         if "member" in self.grid.roles and not (view and view.takes_members):
             options["ensemble"] = self.config.ensemble
 
@@ -197,7 +197,7 @@ class Binder:
         shape = [size if axis == CHANNEL else 1 for axis, size in enumerate(self.grid.shape)]
         return np.broadcast_to(on_host(statistic.values.read(whole(shape))), shape).ravel().astype(np.float64)
 
-    def _averages_members(self, view: View | None, name: str) -> bool:
+    def averages_members(self, view: View | None, name: str) -> bool:
         if "member" not in self.grid.roles or (view and view.takes_members):
             return False
         if self.config.ensemble is None and self.grid.shape[ROLES.index("member")] > 1:

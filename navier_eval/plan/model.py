@@ -103,6 +103,13 @@ class Scorer:
         return Key("averages", self.name, output, level.rows, forecast)
 
 
+class Kept(NamedTuple):
+    """A reduction that the report shows itself, with no metric over it."""
+
+    reduction: Reduction
+    axes: Axes  # of its groups
+
+
 class Ranking(NamedTuple):
     """The rows by sample, of which only the worst are wanted."""
 
@@ -179,6 +186,7 @@ class Plan:
     bytes: int  # of both sides, decoded
     references: tuple[Reference, ...] = ()
     ranking: Ranking | None = None
+    spectra: Kept | None = None
 
     @cached_property
     def _first_units(self) -> list[int]:

@@ -12,7 +12,7 @@ from navier_eval.pairing.model import Pairing
 from navier_eval.plan.blocks import cut_blocks, natural_block
 from navier_eval.plan.extras import BY_CHANNEL, batched_levels
 from navier_eval.plan.groups import Groups, paired_axes
-from navier_eval.plan.model import Level, Pass, Ranking, Reduction, Scorer, Step
+from navier_eval.plan.model import Kept, Level, Pass, Ranking, Reduction, Scorer, Step
 from navier_eval.plan.storage import storage
 
 MOST_BLOCK_VALUES = 2**25  # what chunks that cross, or a second reduction, may grow a block to
@@ -37,10 +37,16 @@ def axes_of(names: Iterable[str], rank: int) -> frozenset[int]:
 
 class Planner:
     def __init__(
-        self, pairing: Pairing, groups: Groups, scorers: Sequence[Scorer], budget: Budget, ranking: Ranking | None
+        self,
+        pairing: Pairing,
+        groups: Groups,
+        scorers: Sequence[Scorer],
+        budget: Budget,
+        ranking: Ranking | None,
+        spectra: Kept | None,
     ) -> None:
         self._pairing, self._groups, self._scorers, self._budget = pairing, groups, scorers, budget
-        self._ranking = ranking
+        self._ranking, self._spectra = ranking, spectra
         self._sides = [storage(side.values, pairing.shape) for side in (pairing.prediction, pairing.target)]
         self._read_bytes = 2 * sum(side.item_size for side in self._sides)  # as read, and as rearranged
         self._most = min(MOST_BLOCK_VALUES, budget.memory // (2 * self._read_bytes))
@@ -48,6 +54,8 @@ class Planner:
 
     def passes(self, signature: Reduction) -> tuple[Pass, ...]:
         reductions = dict.fromkeys([signature, *(scorer.reduction for scorer in self._scorers)])
+        if self._spectra:
+            reductions[self._spectra.reduction] = None
         together: list[list[Reduction]] = []
         for reduction in sorted(reductions, key=lambda each: -self._values([each])):
             for members in together:
@@ -129,6 +137,8 @@ class Planner:
             levels += [(scorer, level) for scorer in users for level in batched_levels(scorer)]
         if self._ranking and self._ranking.scorer in users:
             levels.append((self._ranking.scorer, self._ranking.level))
+        if self._spectra and self._spectra.reduction is reduction:
+            levels.append((None, Level(self._spectra.axes, self._spectra.axes)))
         return list(dict.fromkeys(levels))
 
     def _is_ranked_only(self, scorer: Scorer, level: Level) -> bool:
@@ -140,7 +150,7 @@ class Planner:
         at_once = held[hungriest]
         needed = block_values * self._read_bytes + at_once * VIEW_BYTES
         if needed > self._budget.memory and hungriest.whole:
-            names = [scorer.name for scorer in self._scorers if scorer.reduction is hungriest]
+            names = [scorer.name for scorer in self._scorers if scorer.reduction is hungriest] or [hungriest.name]
             raise InputError(
                 f"{listing(names)} must hold all of {listing(sorted(hungriest.whole))} at once: {at_once:,} values, "
                 f"or about {needed / 1e9:.2g} GB, and {self._budget.memory / 1e9:.2g} GB are allowed. "

@@ -21,15 +21,24 @@ class _Versioned(msgspec.Struct):
 
 
 def to_json(report: Report) -> bytes:
-    return with_a_row_a_line(msgspec.structs.replace(report, results=[]), report.results)
+    emptied = report.spectra and msgspec.structs.replace(report.spectra, rows=[])
+    text = with_a_row_a_line(msgspec.structs.replace(report, results=[], spectra=emptied), report.results)
+    if not report.spectra:
+        return text
+    before, _, after = text.rpartition(b'"rows": []')  # the spectra come last
+    return b"".join([before, b'"rows": ', _a_line_each(report.spectra.rows, b"    "), after])
 
 
 def with_a_row_a_line(frame: object, results: Sequence[object]) -> bytes:
     """The indented frame with its empty `results` filled in, so that a new baseline makes a readable diff."""
-    encoder = msgspec.json.Encoder(enc_hook=plain)
-    before, _, after = msgspec.json.format(encoder.encode(frame), indent=2).partition(b'"results": []')
-    rows = encoder.encode_lines(results).rstrip().replace(b"\n", b",\n    ")
-    return b"".join([before, b'"results": [\n    ', rows, b"\n  ]", after, b"\n"])
+    text = msgspec.json.format(msgspec.json.encode(frame, enc_hook=plain), indent=2)
+    before, _, after = text.partition(b'"results": []')
+    return b"".join([before, b'"results": ', _a_line_each(results, b"  "), after, b"\n"])
+
+
+def _a_line_each(rows: Sequence[object], indent: bytes) -> bytes:
+    lines = msgspec.json.Encoder(enc_hook=plain).encode_lines(rows).rstrip().replace(b"\n", b",\n  " + indent)
+    return b"".join([b"[\n  ", indent, lines, b"\n", indent, b"]"])
 
 
 def plain(value: Any) -> Any:

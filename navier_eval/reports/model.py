@@ -126,6 +126,55 @@ class Samples(Struct):
     tables: list[BatchTable]
 
 
+class Spectrum(Struct):
+    """Power at each wavenumber from 0. Each list adds up to its side's mean square."""
+
+    at: dict[str, Label]
+    prediction: list[float] | None
+    target: list[float] | None
+    error: list[float] | None
+    valid: bool
+    reason: str | None
+    count: int
+    units: str | None
+
+
+class Spectra(Struct):
+    wavenumber: Literal["radial", "zonal"]
+    rows: list[Spectrum]
+
+
+class Edge(Struct):
+    """A side of the coarse maps, from left to right or from bottom to top."""
+
+    name: str
+    start: float
+    stop: float
+    cells: int
+
+
+class CoarseMap(Struct):
+    """One channel, with its steps pooled. The bytes are little-endian float32, row by row from the bottom."""
+
+    channel: Label
+    units: str | None
+    scale: float  # what the values are multiples of
+    bias: bytes
+    rmse: bytes  # NaN where nothing is scored, and infinite where the prediction failed
+
+
+class Maps(Struct):
+    """Where `--maps` wrote, and a coarse copy for the page."""
+
+    path: str
+    across: Edge
+    up: Edge | None  # None for a line
+    aspect: float  # width over height
+    sliced: dict[str, Label]  # the position on each further axis
+    rows: list[CoarseMap]
+    left_out: int  # channels
+
+
 class Report(Struct, omit_defaults=True):
     format_version: int
     results: list[Row]
@@ -134,6 +183,8 @@ class Report(Struct, omit_defaults=True):
     run: Run
     worst: list[Row] = []  # samples, worst first
     samples: Samples | None = None
+    maps: Maps | None = None
+    spectra: Spectra | None = None
 
     @property
     def failed(self) -> bool:

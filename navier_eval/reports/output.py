@@ -17,7 +17,7 @@ from navier_eval.reports.model import Report
 from navier_eval.reports.page import to_html
 from navier_eval.reports.verdict import Verdict
 
-__all__ = ["check_destinations", "check_outputs", "read_report", "write_reports"]
+__all__ = ["check_apart", "check_destinations", "check_outputs", "read_report", "write_reports"]
 
 SUFFIXES = (".json", ".csv", ".html")
 
@@ -31,6 +31,15 @@ def check_outputs(paths: Sequence[Path], inputs: Iterable[str]) -> None:
 
 def check_destinations(paths: Sequence[Path], inputs: Iterable[str]) -> None:
     """Files of any kind must be writable, and be neither an input nor inside one."""
+    check_apart(paths, inputs)
+    for path in paths:
+        try:
+            _check_writable(path)
+        except OSError as error:
+            raise write_error(path, error) from None
+
+
+def check_apart(paths: Sequence[Path], inputs: Iterable[str]) -> None:
     if not paths:
         return
     read = {identity: name for name in inputs if (identity := _identity(name.removeprefix("file://")))}
@@ -41,10 +50,6 @@ def check_destinations(paths: Sequence[Path], inputs: Iterable[str]) -> None:
         for folder in (*Path(os.path.realpath(path)).parents, *Path(os.path.normpath(path.absolute())).parents):
             if (identity := _identity(folder)) in read:
                 raise InputError(f"{path}: it is inside the input {read[identity]}. Write it to another folder.")
-        try:
-            _check_writable(path)
-        except OSError as error:
-            raise write_error(path, error) from None
 
 
 def write_reports(report: Report, paths: Sequence[Path], verdict: Verdict | None = None) -> None:

@@ -34,6 +34,17 @@ def test_flow(cupy, gaps):
     assert all(name.startswith(("weatherbenchx", "latitude", "update_ratio")) for name in skipped)
 
 
+@pytest.mark.parametrize("space", [("x", "y"), ("lat", "lon")])
+def test_spectra_and_maps(cupy, space, tmp_path):
+    rng = np.random.default_rng(0)
+    t = xr.DataArray(rng.normal(size=(3, 9, 12)), {space[0]: np.linspace(-80, 80, 9)}, ("sample", *space))
+    sides, keys = (t + rng.normal(size=t.shape), t.where(t < 2)), {"spectra": {"fill": 0}, "maps": tmp_path / "m.nc"}
+    gpu, cpu = (evaluate(*sides, device=device, **keys) for device in ("gpu", "cpu"))
+    assert (gpu.run.device, gpu.maps) == ("gpu", cpu.maps)
+    for side in ("prediction", "target", "error"):
+        assert getattr(gpu.spectra.rows[0], side) == pytest.approx(getattr(cpu.spectra.rows[0], side), rel=1e-9)
+
+
 def test_weather(cupy):
     rng = np.random.default_rng(0)
     dims = ["sample", "channel", "lat", "lon"]

@@ -11,12 +11,11 @@ from typing import NamedTuple, TypeAlias
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from navier_eval.reports.labels import lead_times
 from navier_eval.reports.model import Report, Row
-from navier_eval.reports.page.drawing import as_svg, house_style
+from navier_eval.reports.page.drawing import as_svg, chart_axes, clear, house_style
 from navier_eval.reports.text import place
 
 MOST_CHARTS = 250  # in a page
@@ -94,13 +93,9 @@ def _lines(models: Mapping[str, Report]) -> dict[str, dict[str, Lines]]:
 def _charts(
     metric: str, places: Mapping[str, Lines], models: Mapping[str, Stroke], references: Mapping[str, Stroke]
 ) -> Iterator[Chart]:
-    """One set of axes serves them all, since making axes takes longer than drawing on them."""
-    figure = Figure(figsize=(3.1, 2.0))
-    axes = figure.add_axes((0.17, 0.2, 0.8, 0.71))
+    figure, axes = chart_axes()
     for name, lines in places.items():
-        for artist in [*axes.lines, *axes.collections]:
-            artist.remove()
-        axes.relim()
+        clear(axes)
         rows = [row for line in lines.values() for row in line]
         title, position = lead_times([row.at["step"] for row in rows])
         _scale(axes, title, rows)
@@ -131,11 +126,7 @@ def _scale(axes: Axes, title: str, rows: Sequence[Row]) -> None:
         axes.set_yscale("linear")
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 3, 5, 6, 10]))
-    # Fixed places for the titles spare matplotlib from measuring every tick's label.
-    axes.xaxis.set_label_coords(0.5, -0.19)
-    axes.yaxis.set_label_coords(0, 0)
     axes.set_xlabel(title)
-    axes.set_title("", y=1)
 
 
 def _plot(axes: Axes, x: Sequence[float], values: Sequence[float | None], stroke: Stroke, zorder: float) -> None:

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from navier_eval.reports.json_file import plain
 from navier_eval.reports.model import Report
+from navier_eval.reports.page import maps, spectra
 from navier_eval.reports.page.curves import curves
 from navier_eval.reports.page.scorecard import EDGES, scorecards
 from navier_eval.reports.summary import by_interest, grids, remarks, worst_samples
@@ -35,6 +36,10 @@ def report_page(report: Report, verdict: Verdict | None) -> str:
         worst=worst_samples(report, MOST_WORST),
         curves=list(curves({"this model": report} | ({"baseline": baseline} if baseline else {}), metrics)),
         cards=scorecards(report, baseline, metrics, failures) if baseline else [],
+        sheets=list(spectra.sheets(report.spectra)) if report.spectra else [],
+        spectra_strokes=spectra.STROKES,
+        panels=maps.panels(report.maps) if report.maps else [],
+        map_strokes=maps.STROKES,
     )
 
 

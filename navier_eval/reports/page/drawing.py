@@ -9,7 +9,10 @@ from contextlib import AbstractContextManager
 import matplotlib
 import matplotlib.style
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from navier_eval.reports.text import printable
 
 _STYLE = {
     "svg.fonttype": "none",
@@ -34,6 +37,24 @@ _STYLE = {
 def house_style() -> AbstractContextManager[None]:
     """Make figures and save them inside this, so that a user's matplotlibrc neither counts nor changes."""
     return matplotlib.style.context(["default", _STYLE])
+
+
+def chart_axes(title: str = "") -> tuple[Figure, Axes]:
+    """One set serves many charts, since making axes takes longer than drawing on them."""
+    figure = Figure(figsize=(3.1, 2.0))
+    axes = figure.add_axes((0.17, 0.2, 0.8, 0.71))
+    # Fixed places for the titles spare matplotlib from measuring every tick's label.
+    axes.xaxis.set_label_coords(0.5, -0.19)
+    axes.yaxis.set_label_coords(0, 0)
+    axes.set_xlabel(printable(title))
+    axes.set_title("", y=1)
+    return figure, axes
+
+
+def clear(axes: Axes) -> None:
+    for artist in [*axes.lines, *axes.collections]:
+        artist.remove()
+    axes.relim()
 
 
 def as_svg(figure: Figure, name: str) -> Markup:

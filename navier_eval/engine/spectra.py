@@ -1,0 +1,44 @@
+"""Finish the summed power into the report's spectra."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from navier_eval.arrays import Floats
+from navier_eval.engine.rows import DIVERGENCE, NOTHING_SCORED, failure, units_by_rule
+from navier_eval.engine.state import State
+from navier_eval.metrics.declaration import SQUARED
+from navier_eval.metrics.moments import COUNT, FAILED, UNFILLED, WEIGHT
+from navier_eval.metrics.power import ZonalPower
+from navier_eval.pairing.model import Pairing
+from navier_eval.plan.model import Kept
+from navier_eval.reports.model import Label, Spectra, Spectrum
+
+
+def finished_spectra(kept: Kept, pairing: Pairing, state: State) -> Spectra:
+    table = state[kept.reduction.key(kept.axes)].rows  # every field gives a row, so every group has one
+    rows = []
+    with np.errstate(all="ignore"):
+        for channel, own in zip(pairing.channels, np.split(table, len(pairing.channels)), strict=True):
+            at, units = {"channel": channel.label}, units_by_rule(SQUARED, {channel.units})
+            rows.append(_spectrum(at, own.sum(axis=0), units))
+            if "step" in kept.axes:
+                steps = zip(pairing.labels("step"), own, strict=True)
+                rows += [_spectrum({**at, "step": step}, sums, units) for step, sums in steps]
+    return Spectra("zonal" if isinstance(kept.reduction.view, ZonalPower) else "radial", rows)
+
+
+def _spectrum(at: Mapping[str, Label], sums: Floats, units: str | None) -> Spectrum:
+    power, reason = sums[UNFILLED + 1 :].reshape(3, -1) / sums[WEIGHT], None
+    if sums[FAILED]:
+        reason = failure(sums[FAILED], sums[COUNT])
+    elif not sums[WEIGHT]:
+        reason = NOTHING_SCORED
+    elif np.isnan(sums[WEIGHT]):
+        reason = "the weights are missing where the target has data"
+    elif not np.isfinite(power).all():
+        reason = DIVERGENCE
+    prediction, target, error = [None] * 3 if reason else power.tolist()
+    return Spectrum(dict(at), prediction, target, error, not reason, reason, int(sums[COUNT]), units)
