@@ -29,12 +29,12 @@ def whole(shape: Sequence[int]) -> Box:
 
 
 def extent(box: Box) -> Shape:
-    return tuple(part.stop - part.start for part in box)
+    return tuple([part.stop - part.start for part in box])
 
 
 def cut(values: Values, box: Box) -> Values:
     """The part of an array in a box, where axes of length 1 broadcast."""
-    return values[tuple(part if size > 1 else slice(None) for part, size in zip(box, values.shape, strict=True))]
+    return values[tuple([part if size > 1 else slice(None) for part, size in zip(box, values.shape, strict=True)])]
 
 
 def pieces(shape: Shape, piece: Sequence[int]) -> Iterator[Box]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from navier_eval.errors import InputError
 from navier_eval.kernels.backend import Backend, Operands
 from navier_eval.metrics.moments import T_ANOMALY, WEIGHT
 from navier_eval.metrics.views import Sums
-from navier_eval.plan.groups import CELL
+from navier_eval.plan.groups import CELL, Axes, Groups
 from navier_eval.plan.model import Plan, Step
 
 
@@ -47,3 +47,19 @@ class Cells:
         if math.prod(shape) == 1:
             return Table(np.array([corner]), rows)
         return Table(corner + np.ravel_multi_index(tuple(np.indices(shape, sparse=True)), self._sizes).ravel(), rows)
+
+
+def regrouped(
+    cells: Table, wanted: Iterable[Axes], groups: Groups, *, by_region: bool, moments: bool
+) -> dict[Axes, Table]:
+    """The cells merged by each list of axes, from the smallest table so far that has those axes."""
+    tables: dict[Axes, Table] = {}
+    for axes in sorted(wanted, key=len, reverse=True):
+        finer = [(own, each) for own, each in tables.items() if {*axes} <= {*own} and "region" not in {*own} - {*axes}]
+        own, table = min(finer, key=lambda each: len(each[1].numbers), default=(CELL, cells))
+        if by_region and own is CELL:
+            everywhere = table.numbers % groups.sizes["region"] == groups.sizes["region"] - 1
+            table = Table(*(column[everywhere != ("region" in axes)] for column in table))
+        numbers = groups.numbers(axes, groups.positions(own, table.numbers), len(table.rows))
+        tables[axes] = Table(numbers, table.rows).joined(moments=moments)
+    return tables

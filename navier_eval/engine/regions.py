@@ -33,6 +33,7 @@ class RegionReducer:
         self._regions, self._backend = regions, backend
         self._patches: dict[tuple[tuple[int, int], ...], Patches] = {}
         self._points = 0
+        self._latest: list[tuple[Values, Patches, Values]] = []  # weights and masks repeat from block to block
 
     def moments(self, operands: Operands, keep: Collection[int], box: Box) -> Floats:
         """As the back end's, with a last kept axis of each region and then of everywhere."""
@@ -42,10 +43,15 @@ class RegionReducer:
             fields = values.shape[:SPACE]
             if math.prod(values.shape[SPACE:]) == 1:
                 return values.reshape(*fields, 1)
+            for seen, its_patches, gathered in self._latest:
+                if seen is values and its_patches is patches:
+                    return gathered
             xp = namespace(values)
-            return xp.take(xp.broadcast_to(values, fields + space).reshape(*fields, -1), patches.order, axis=-1)
+            flat = xp.broadcast_to(values, fields + space).reshape(*fields, -1)
+            return flat.take(patches.order, -1) if xp is not np else flat.take(patches.order, -1, mode="clip")
 
         ordered = operands.each(by_patch)
+        self._latest = [(seen, patches, gathered) for seen, gathered in zip(operands[2:], ordered[2:], strict=True)]
         boxes = ((slice(None),) * SPACE + (slice(*ends),) for ends in pairwise(patches.edges))
         tables = np.stack([self._backend.moments(ordered.each(cut, patch), keep) for patch in boxes])
         count, cells = len(self._regions) + 1, tables.shape[1]

@@ -24,13 +24,23 @@ class Table(NamedTuple):
         """One row for each number, in rising order. Rows merge in the order in which they stand."""
         if len(self.numbers) < 2 or (self.numbers[1:] > self.numbers[:-1]).all():
             return self
-        numbers, groups = np.unique(self.numbers, return_inverse=True)
+        numbers, groups = _distinct(self.numbers)
         if moments:
             return Table(numbers, merged(self.rows, groups, len(numbers)))
         width = self.rows.shape[1]
         entries = groups[:, None] * width + np.arange(width)
         sums = np.asarray(np.bincount(entries.ravel(), self.rows.ravel()), np.float64)
         return Table(numbers, sums.reshape(-1, width))
+
+
+def _distinct(numbers: Integers) -> tuple[Integers, Integers]:
+    """As `np.unique` with the inverse, but with no sort where the numbers lie close together."""
+    lowest = numbers.min()
+    if numbers.max() - lowest > 4 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    above = numbers - lowest
+    present = np.bincount(above) > 0
+    return np.flatnonzero(present) + lowest, above if present.all() else (np.cumsum(present) - 1)[above]
 
 
 def stacked(tables: list[Table]) -> Table:

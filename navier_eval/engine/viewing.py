@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -27,17 +26,7 @@ def viewed(steps: Sequence[tuple[Step, Operands]], its_pass: Pass, box: Box, pie
         members = reduction.averages_members, reduction.view and reduction.view.takes_members
         alike.setdefault((reduction.whole, members, reduction.channels), []).append((step, operands))
     for together in alike.values():
-        _keep_freed_memory()
         yield from _on_pieces(together, its_pass, box, piece_values)
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc keeps freed memory up to twice the largest array that it has freed, and gives the rest back.
-
-    Without this, each piece's arrays are paged in afresh, which takes a third of a view's time.
-    """
-    np.empty(2**24, np.uint8)
 
 
 def _on_pieces(steps: list[tuple[Step, Operands]], its_pass: Pass, box: Box, piece_values: int) -> Iterator[Viewed]:

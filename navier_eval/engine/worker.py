@@ -10,7 +10,7 @@ import numpy as np
 
 from navier_eval.arrays import MEMBER, Box
 from navier_eval.engine.averages import averages
-from navier_eval.engine.cells import Cells
+from navier_eval.engine.cells import Cells, regrouped
 from navier_eval.engine.gaps import note_gaps
 from navier_eval.engine.reader import Reader
 from navier_eval.engine.state import State, Table, stacked
@@ -18,7 +18,6 @@ from navier_eval.engine.viewing import averaged_over_members, viewed
 from navier_eval.engine.worst import worst
 from navier_eval.kernels.backend import Backend, Operands
 from navier_eval.metrics.moments import COUNT
-from navier_eval.plan.groups import CELL, Axes
 from navier_eval.plan.model import Pass, Plan, Reference, Step
 from navier_eval.plan.passes import BLOCK_ROWS
 
@@ -86,16 +85,8 @@ class Worker:
 
     def _keep(self, step: Step, output: str, forecast: str, cells: Table, state: State) -> None:
         groups, reduction = self._plan.groups, step.reduction
-        positions = groups.positions(CELL, cells.numbers)
-
-        def by(axes: Axes) -> Table:
-            table = Table(groups.numbers(axes, positions, len(cells.rows)), cells.rows)
-            if step.by_region:
-                wanted = (positions["region"] < len(self._plan.regions)) == ("region" in axes)
-                table = Table(table.numbers[wanted], table.rows[wanted])
-            return table.joined(moments=reduction.gives_moments)
-
-        grouped = {axes: by(axes) for axes in {*step.stored, *(level.groups for _, level in step.finished)}}
+        wanted = dict.fromkeys([*step.stored, *(level.groups for _, level in step.finished)])
+        grouped = regrouped(cells, wanted, groups, by_region=step.by_region, moments=reduction.gives_moments)
         for axes in step.stored:
             state.add(reduction.key(axes, output, forecast), grouped[axes])
         for scorer, level in step.finished:

@@ -20,6 +20,11 @@ TILE_STRIDE = TILE + 40  # keeps the tiles from falling on the same cache sets
 CACHE_LINE = 64
 
 
+# glibc keeps freed memory up to twice the largest array that it has freed, and gives the rest back. Without this,
+# every temporary array is paged in afresh, which takes a third of a view's time.
+np.empty(30 << 20, np.uint8)
+
+
 class Cpu(Backend):
     piece_values = 2**17  # a view's float64 arrays stay in cache, and outlast the Python around them
 

@@ -25,7 +25,7 @@ class Device:
     description: str | None = None
 
 
-CPU = Device("cpu", Cpu, block_values=2**20)
+CPU = Device("cpu", Cpu, block_values=2**21)
 
 GPU_BLOCK_VALUES = 2**23  # from the host: a few milliseconds of copying
 RESIDENT_BLOCK_VALUES = 2**29  # on the GPU already: enough for the kernel to outlast the Python around it

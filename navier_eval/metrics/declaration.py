@@ -97,9 +97,9 @@ class Metric(Declaration):
 
     @property
     def all_options(self) -> tuple[Option, ...]:
-        implied = {NUM_LAT: self.weights == "cos_latitude", STD: "std" in self.statistics}
-        implied[MEAN] = "mean" in self.statistics
-        return (*self.options, *(option for option, has in implied.items() if has), PER, KEEP_BATCH, NAME)
+        implied = [NUM_LAT] * (self.weights == "cos_latitude")
+        implied += [option for option in (STD, MEAN) if option.name in self.statistics]
+        return (*self.options, *implied, PER, KEEP_BATCH, NAME)
 
 
 @dataclass(frozen=True, eq=False)

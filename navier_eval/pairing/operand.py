@@ -5,13 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, pairwise, product
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from navier_eval.arrays import CHANNEL, Box, Integers, Shape, Values, cut, extent, namespace, side_by_side, whole
+from navier_eval.arrays import (
+    CHANNEL,
+    SAMPLE,
+    STEP,
+    Box,
+    Integers,
+    Shape,
+    Values,
+    cut,
+    extent,
+    namespace,
+    side_by_side,
+    whole,
+)
 from navier_eval.formats.model import Array
 
 Allocate: TypeAlias = Callable[[Shape, np.dtype[Any]], NDArray[Any]]
@@ -20,8 +34,7 @@ FEW_RUNS = 8  # up to this many stretches are copied as slices, which beats a ga
 SMALL_GAP = 4096  # values that cost less to read than to step over
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """The stored index `start + Σ steps[axis] * position[axis]`: any slice, flip or evenly spaced valid time."""
 
     start: int
@@ -32,9 +45,13 @@ class Line:
         return cls(start, (0,) * axis + (step,) + (0,) * (rank - axis - 1))
 
     def bounds(self, shape: Shape) -> slice:
-        reaches = [step * (size - 1) for step, size in zip(self.steps, shape, strict=True)]
-        low = self.start + sum(reach for reach in reaches if reach < 0)
-        return slice(low, low + sum(map(abs, reaches)) + 1)
+        low = high = self.start
+        for step, size in zip(self.steps, shape, strict=True):
+            if step > 0:
+                high += step * (size - 1)
+            elif step:
+                low += step * (size - 1)
+        return slice(low, high + 1)
 
     def table(self, shape: Shape) -> Integers:
         grids = np.indices([size if step else 1 for step, size in zip(self.steps, shape, strict=True)], sparse=True)
@@ -54,6 +71,8 @@ def simplest(index: Index) -> Index:
         return index
     origin = (0,) * index.ndim
     start = int(index[origin])
+    if index.size == 1:
+        return Line(start, origin)
     neighbours = [(*origin[:axis], min(1, size - 1), *origin[axis + 1 :]) for axis, size in enumerate(index.shape)]
     line = Line(start, tuple(int(index[neighbour]) - start for neighbour in neighbours))
     if (line.table(index.shape) == index).all():
@@ -90,9 +109,14 @@ def within(index: Index, box: Box) -> Index:
     """The index for the positions in a box, counted from its corner."""
     if not isinstance(index, Line):
         return simplest(cut(index, box))
-    pairs = list(zip(index.steps, box, strict=True))
-    start = index.start + sum(step * part.start for step, part in pairs)
-    return Line(start, tuple(step if part.stop - part.start > 1 else 0 for step, part in pairs))
+    start, steps = index.start, list(index.steps)
+    for axis, step in enumerate(index.steps):
+        if step:
+            part = box[axis]
+            start += step * part.start
+            if part.stop - part.start == 1:
+                steps[axis] = 0
+    return Line(start, tuple(steps))
 
 
 def varying(index: Index) -> list[int]:
@@ -108,6 +132,11 @@ class Part:
     array: Array
     index: tuple[Index, ...]  # one for each stored axis
     channels: int
+
+    @cached_property
+    def over_time(self) -> list[Index]:
+        """The indices that depend on the sample or the step."""
+        return [index for index in self.index if {SAMPLE, STEP} & set(varying(index))]
 
     def read(self, box: Box, allocate: Allocate) -> Values:
         shape = extent(box)
@@ -189,10 +218,13 @@ def _take(stored: Values, positions: Integers, axis: int) -> Values:
 
 
 def _strided(stored: Values, lines: list[Line], shape: Shape) -> Values:
-    corner = stored[(*(slice(line.start, None) for line in lines), ...)]
-    steps = [[line.steps[axis] for line in lines] for axis in range(len(shape))]
-    sizes = [size if any(moves) else 1 for size, moves in zip(shape, steps, strict=True)]
-    strides = [sum(move * stride for move, stride in zip(moves, stored.strides, strict=True)) for moves in steps]
+    sizes, strides = [1] * len(shape), [0] * len(shape)
+    for line, stride in zip(lines, stored.strides, strict=True):
+        for axis, step in enumerate(line.steps):
+            if step:
+                sizes[axis] = shape[axis]
+                strides[axis] += step * stride
+    corner = stored[(*[slice(line.start, None) for line in lines], ...)]
     return namespace(stored).lib.stride_tricks.as_strided(corner, sizes, strides)
 
 
@@ -213,11 +245,15 @@ class Operand:
 
     def identity(self, box: Box) -> tuple[Any, ...]:
         """Equal for boxes that read the same values, as do the leads that share a truth field."""
-        return extent(box), *(
-            (id(part), *(each if isinstance(each, Line) else each.tobytes() for each in indices))
-            for part, inner in self._overlaps(box)
-            for indices in [[within(index, inner) for index in part.index]]
+        times = [within(index, inner) for part, inner in self._overlaps(box) for index in part.over_time]
+        return (
+            [extent(box)[axis] if axis <= STEP else box[axis] for axis in self._varying],
+            [each if isinstance(each, Line) else each.tobytes() for each in times],
         )
+
+    @cached_property
+    def _varying(self) -> list[int]:
+        return sorted(self.axes())
 
     def axes(self) -> set[int]:
         """The paired axes along which the values may differ."""
