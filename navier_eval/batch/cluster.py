@@ -22,9 +22,10 @@ from uuid import uuid4
 from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
 
-from navier_eval import __version__
+from navier_eval import __version__, machine
 from navier_eval.batch import tasks
 from navier_eval.engine.execution import Results
+from navier_eval.engine.threads import on_threads
 from navier_eval.errors import InputError, MachineError
 from navier_eval.kernels.devices import CPU, GPU_BLOCK_VALUES, Device, DeviceName
 from navier_eval.locations import public
@@ -78,13 +79,22 @@ class DaskCluster:
         return min(limits)
 
     def run(self, plan: Plan, units: Sequence[int], memory: int) -> Results:
+        if (content := tasks.packed(plan)) is None:
+            if self._wants_gpus:
+                raise InputError(
+                    "an input is persisted on the cluster, where GPUs cannot score it. Pass it unpersisted."
+                )
+            self._say("An input is persisted on the cluster, so it is fetched and scored here. Pass it unpersisted.")
+            self.threads = max(1, min(machine.cores(), memory // plan.bytes_per_worker))
+            yield from on_threads(plan, units, CPU, self.threads)
+            return
         # Small jobs get small tasks, so that many workers can share them.
         in_task = max(1, min(TASK_BYTES * plan.units // plan.bytes, math.isqrt(plan.units) // 2))
         branches, flying = iter(_cut(units, in_task * FAN_IN)), deque[tuple[int, Future[Any]]]()
         name, where = f"navier-eval-{uuid4().hex}", list(self._gpus) or None
         with self._guarded():
-            self._look()
-            sent = __version__, tasks.packed(plan), memory, self._gpus
+            self._check_workers()
+            sent = __version__, content, memory, self._gpus
             job = self._client.submit(tasks.Job, *sent, key=(f"{name}-plan", 0), workers=where)
 
             def submit(branch: Sequence[int]) -> tuple[int, Future[Any]]:
@@ -105,20 +115,19 @@ class DaskCluster:
                 for future in (job, *(future for _, future in flying)):
                     future.release()
 
-    @cached_property
-    def _ready(self) -> bool:
+    def _check_workers(self) -> None:
         """Wait for a worker, and see that all have this version, with a function that needs none."""
         self._look()
         if not self._workers:
             self._result(self._client.submit(int, pure=False))  # an adaptive cluster starts workers only for a task
         for worker, version in self._ask(pkgutil.resolve_name, "navier_eval:__version__").items():
             if version != __version__ and not isinstance(version, OSError):  # which means that it has just gone
-                raise tasks.other_version(worker, version)
-        return True
+                has = f"navier-eval {version}" if isinstance(version, str) else "no navier-eval"
+                raise InputError(f"the worker {worker} has {has}, and this is {__version__}. {tasks.ONE_VERSION}")
 
-    def _on_each_worker(self, function: Callable[[], T]) -> dict[str, T | Exception]:
+    def _on_each_worker(self, function: Callable[[Any], T]) -> dict[str, T | Exception]:
         with self._guarded():
-            assert self._ready
+            self._check_workers()
             return self._ask(function)
 
     def _ask(self, function: Callable[..., Any], *arguments: object) -> dict[str, Any]:

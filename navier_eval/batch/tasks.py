@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 import socket
 import threading
@@ -12,7 +13,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import cloudpickle
-from distributed import get_worker
+from distributed import Future, get_worker
 from threadpoolctl import threadpool_limits
 
 from navier_eval import __version__, machine
@@ -22,34 +23,44 @@ from navier_eval.errors import InputError
 from navier_eval.kernels.devices import CPU, Device, choose_device
 from navier_eval.plan.model import Plan
 
+ONE_VERSION = "Install one version everywhere."
+
 
 class Gpu(NamedTuple):
     place: tuple[object, ...]  # the same for every worker that sees it
     name: str
 
 
-def worker_memory() -> int:
-    return get_worker().memory_manager.memory_limit or machine.memory()
+def worker_memory(dask_worker: Any) -> int:
+    """dask fills in the argument of this name."""
+    return dask_worker.memory_manager.memory_limit or machine.memory()
 
 
-def worker_gpus() -> list[Gpu]:
+def worker_gpus(dask_worker: Any) -> list[Gpu]:
     """Those that this worker sees, in its own numbering."""
-    choose_device("gpu", [], heavy_values=0, memory=worker_memory())  # says what is lacking
+    choose_device("gpu", [], heavy_values=0, memory=worker_memory(dask_worker))  # says what is lacking
     import cupy
 
     found = map(cupy.cuda.runtime.getDeviceProperties, range(cupy.cuda.runtime.getDeviceCount()))
     return [Gpu((socket.gethostname(), each["uuid"], each["pciBusID"]), each["name"].decode()) for each in found]
 
 
-def other_version(worker: str, version: object) -> InputError:
-    has = f"navier-eval {version}" if isinstance(version, str) else "no navier-eval"
-    return InputError(f"the worker {worker} has {has}, and this is {__version__}. Install one version everywhere.")
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    met_a_future = False
+
+    def reducer_override(self, value: object) -> Any:
+        self.met_a_future |= isinstance(value, Future)
+        return super().reducer_override(value)
 
 
-def packed(plan: Plan) -> bytes:
-    """Plugins' functions go by value, so workers need no plugin files."""
+def packed(plan: Plan) -> bytes | None:
+    """Plugins' functions go by value, so workers need no plugin files.
+
+    None if an input is persisted on the cluster: tasks that wait for other tasks could take up every thread."""
+    packer = _Packer(content := io.BytesIO())
     try:
-        return bytes(cloudpickle.dumps(plan))
+        packer.dump(plan)
+        return None if packer.met_a_future else content.getvalue()
     except (pickle.PicklingError, TypeError, AttributeError, ValueError) as error:
         raise InputError(
             f"an input or a plugin cannot be sent to the workers ({error}). "
@@ -79,8 +90,7 @@ class Job:
         (version, content, memory, gpus), address = self._sent, get_worker().address
         if version != __version__:  # it joined after the client had looked
             raise InputError(
-                f"the worker {address} has navier-eval {__version__}, and the client has {version}. "
-                "Install one version everywhere."
+                f"the worker {address} has navier-eval {__version__}, and the client has {version}. {ONE_VERSION}"
             )
         try:
             plan = pickle.loads(content)
