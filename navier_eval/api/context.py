@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
-
 from navier_eval.arrays import Shape
 from navier_eval.errors import InputError
+from navier_eval.formats.memory import Held
 from navier_eval.metrics.declaration import Declaration
-from navier_eval.sources.roles import ROLES, TIME, key_of
+from navier_eval.sources.roles import ROLES, TIME, has_names, key_of
+
+KNOWN_AXES = (*ROLES, TIME, "lat", "lon", "x", "y", "z")
 
 
 @dataclass(frozen=True)
@@ -41,19 +42,20 @@ class MetricContext:
             prediction, target = _plain(prediction), _plain(target)
         keys = {"by": (), "pool_channels": True, "align": {"unmatched": self.unmatched}, "weights": self.weights}
         keys |= {"variance": self.field_variance, **self._flow(prediction)}
-        keys["metrics"] = [{metric.name: self._options(metric, prediction)} for metric in metrics]
+        keys["metrics"] = [self._entry(metric, prediction) for metric in metrics]
         if _is_labelled(prediction):
-            return keys | {"prediction": {"data": prediction}, "target": {"data": target}, "mask": self.mask}
+            sides = (_side(each, self._roles(prediction)) for each in (prediction, target))
+            return keys | dict(zip(("prediction", "target"), sides, strict=True)) | {"mask": self.mask}
         if tuple(prediction.shape) != tuple(target.shape):
             raise InputError(
                 f"the prediction's shape {tuple(prediction.shape)} is not the target's, {tuple(target.shape)}."
             )
-        dims = self.dims(len(target.shape))
+        dims, mask = self.dims(len(target.shape)), _as_mask(self.mask)
         return keys | {
             "ensemble": "each",
             "prediction": {"data": prediction, "dims": dims},
             "target": {"data": target, "dims": dims},
-            "mask": None if self.mask is None else _placed(_plain(self.mask), tuple(target.shape), dims),
+            "mask": None if mask is None else _placed(mask, tuple(target.shape), dims),
         }
 
     def dims(self, rank: int) -> list[str]:
@@ -69,6 +71,23 @@ class MetricContext:
             spare = [role for role in ("member", "sample", "step") if role not in names.values()]
             names |= zip((axis for axis in range(rank) if axis not in names), spare, strict=False)
         return [names.get(axis) or f"axis_{axis}" for axis in range(rank)]
+
+    def _roles(self, values: Any) -> dict[str, str]:
+        """For a DataArray's axes that neither a name nor a coordinate explains, the roles that their places give."""
+        if not hasattr(values, "shape"):
+            return {}
+        names = list(map(str, values.dims))
+        free = {"sample", "step", "channel"} - set(map(key_of, names))
+        return {
+            name: role
+            for name, role in zip(names, self.dims(len(names)), strict=True)
+            if role in free and name not in values.coords and key_of(name) not in KNOWN_AXES
+        }
+
+    def _entry(self, metric: Declaration, prediction: Any) -> dict[str, Any]:
+        if metric.name == "spectral_relative_error" and not self._space(prediction):  # as in NAVIER-CFD
+            return {"relative_l2": {"name": metric.name}}
+        return {metric.name: self._options(metric, prediction)}
 
     def _options(self, metric: Declaration, prediction: Any) -> dict[str, Any]:
         """What this context says of one metric's options."""
@@ -90,17 +109,16 @@ class MetricContext:
         """The components and the spacings go with the space axes, in order."""
         space, channels = self._space(values), () if self.velocity_channels is None else self.velocity_channels
         directions = [*space, *(f"component_{number}" for number in range(len(space), len(channels)))]
-        spacing = self.spacing
-        if spacing is None:
-            spacing = () if _is_labelled(values) else (1.0,) * len(space)
+        spacing = dict(zip(space, () if self.spacing is None else self.spacing, strict=False))
         return {
             "velocity": {name: self._channel(at, values) for name, at in zip(directions, channels, strict=False)},
-            "spacing": dict(zip(space, map(float, spacing), strict=False)),
+            "spacing": spacing or {name: 1.0 for name in space if name not in getattr(values, "coords", ())},
         }
 
     def _names(self, values: Any) -> list[str]:
         if _is_labelled(values):
-            return list(map(str, (values if hasattr(values, "shape") else next(iter(values.values()))).dims))
+            own = (values if hasattr(values, "shape") else next(iter(values.values()))).dims
+            return [self._roles(values).get(name, name) for name in map(str, own)]
         return self.dims(len(_plain(values).shape))
 
     def _space(self, values: Any) -> list[str]:
@@ -126,13 +144,33 @@ def _at(names: list[str], axis: int) -> str:
 
 
 def _is_labelled(values: Any) -> bool:
-    return hasattr(values, "coords")
+    return hasattr(values, "coords") and (not hasattr(values, "shape") or has_names(tuple(map(str, values.dims))))
+
+
+def _side(values: Any, roles: Mapping[str, str]) -> dict[str, Any]:
+    return {"data": values, "dims": {name: role for name, role in roles.items() if name in values.dims} or None}
+
+
+def _as_mask(mask: Any) -> Any:
+    """As in NAVIER-CFD, all but 0 is scored. A mask that hides nothing is none, and so stops no transform."""
+    if mask is None:
+        return None
+    mask = _plain(mask)
+    scored = (mask > 0) | (mask < 0)  # which NaN is not
+    return None if scored.all() else scored
 
 
 def _plain(values: Any) -> Any:
-    if _is_labelled(values):
+    if isinstance(values, Mapping | str):
+        raise InputError(
+            f"MetricSuite takes two arrays or two Datasets, not a {type(values).__name__}. Use `evaluate`."
+        )
+    if hasattr(values, "coords"):
         return values.data
-    return values if getattr(values, "shape", ()) else np.atleast_1d(values)
+    if getattr(values, "shape", ()):
+        return values
+    array = Held(values, label="an input").values
+    return array.reshape(array.shape or (1,))
 
 
 def _placed(mask: Any, shape: Shape, dims: list[str]) -> Any:

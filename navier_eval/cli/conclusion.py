@@ -12,6 +12,7 @@ from navier_eval.cli.console import results_console
 from navier_eval.config.schema import Rule
 from navier_eval.errors import InputError
 from navier_eval.gate import check_rules, judge
+from navier_eval.gate.rules import fixed_limits
 from navier_eval.gate.terminal import show as show_verdict
 from navier_eval.reports.model import Report
 from navier_eval.reports.output import check_outputs, read_report, write_reports
@@ -35,12 +36,13 @@ class Conclusion:
 
     def check(self, inputs: Iterable[str], metrics: Sequence[str] | None) -> None:
         """Again, once the files and the metrics are known."""
-        check_rules(self._rules, bool(self._inputs), metrics)
+        check_rules(self._rules, has_baseline=True, metrics=metrics)
         check_outputs(self._outputs, [*self._inputs, *inputs])
 
     def draw(self, report: Report, make_maps: Callable[[Report], None] | None = None) -> None:
         """Maps wait for the verdict, which may refuse the baseline: then nothing must be written."""
-        verdict = judge(report, self._baseline, self._rules, self._tolerance) if self._baseline or self._rules else None
+        rules = self._rules if self._baseline else fixed_limits(self._rules)  # this run may be making the baseline
+        verdict = judge(report, self._baseline, rules, self._tolerance) if self._baseline or rules else None
         if make_maps:
             make_maps(report)
         write_reports(report, self._outputs, verdict)
@@ -48,6 +50,8 @@ class Conclusion:
             show(report, console)
             if verdict:
                 show_verdict(verdict, console)
+        if not self._baseline and any(rule.worse_by is not None for rule in self._rules):
+            print("Not judged: `worse_by` needs --baseline, here or with `navier-eval gate`.", file=sys.stderr)
         if report.failed:
             print(f"Failed: the prediction is {FAILURE}.", file=sys.stderr)
         if report.failed or (verdict and not verdict.passed):

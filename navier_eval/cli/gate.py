@@ -13,7 +13,9 @@ def gate(
     baseline: Annotated[
         Path | None, typer.Option(help="The JSON report that it must be no worse than.", metavar="REPORT")
     ] = None,
-    rules: Annotated[Path | None, typer.Option(help="A gate.yaml or eval.yaml with `rules`.", metavar="FILE")] = None,
+    rules: Annotated[
+        Path | None, typer.Option(help="A YAML file with `rules`, to replace the run's.", metavar="FILE")
+    ] = None,
     tolerance: Annotated[
         str | None,
         typer.Option(help="How much worse a row may be: 2%, or 0.02. Without rules, 1e-9 by default.", metavar="SHARE"),
@@ -40,7 +42,7 @@ def gate(
     new, old = read_report(report), read_report(baseline) if baseline else None
     check_destinations(outputs, [*inputs, *new.inputs.paths()])
     try:
-        verdict = judge(new, old, limits if rules or baseline else recorded_rules(new), tolerance)
+        verdict = judge(new, old, limits or recorded_rules(new), tolerance)
     except InputError as error:
         raise InputError(f"{', '.join(inputs)}: {error}") from None
 

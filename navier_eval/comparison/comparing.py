@@ -11,6 +11,7 @@ from navier_eval.comparison.model import Change, Comparison, Outcome
 from navier_eval.comparison.noise import paired_reaches
 from navier_eval.errors import InputError
 from navier_eval.gate.comparability import differences, in_short
+from navier_eval.gate.names import named_like
 from navier_eval.metrics.catalogue import Catalogue, Plugin
 from navier_eval.reports.changes import share
 from navier_eval.reports.model import Report, Row
@@ -36,6 +37,7 @@ def compare(*reports: Source | Sequence[Source] | Mapping[str, Source], plugins:
     where = {name: name if isinstance(each, Report) else str(each) for name, each in sources.items()}
     first, *others = read
     for name in others:
+        read[name] = named_like(read[name], read[first])
         found = differences(read[name], read[first])
         if not read[name].metrics.keys() & read[first].metrics.keys():
             found.append("they have no metric in common")

@@ -222,6 +222,12 @@ class Align(Section):
     """What to do where the prediction's units are not the target's."""
 
 
+def _not_zero(value: float) -> float:
+    if not value:
+        raise ValueError("it must not be 0.")
+    return value
+
+
 class Rule(Section):
     """A limit for the gate."""
 
@@ -270,8 +276,8 @@ class Config(Section):
     """Boxes such as {lat: [-20, 20]}, both ends included, or masks."""
     velocity: dict[str, int | str] = {}
     """For each space axis, the channel that points along it."""
-    spacing: dict[str, Annotated[FiniteFloat, Field(gt=0)]] = {}
-    """For each space axis that has no coordinate."""
+    spacing: dict[str, Annotated[FiniteFloat, AfterValidator(_not_zero)]] = {}
+    """For each space axis that has no coordinate. Negative if it descends."""
     suite: Names = ()
     """Suites, by name or as YAML files."""
     metrics: Annotated[

@@ -11,6 +11,7 @@ from navier_eval.errors import listing
 from navier_eval.reports.model import MetricRecord, Report, Signature
 
 ROUNDING = 1e-9  # relative
+SPACING_ROUNDING = 1e-5  # it may come from coordinates in single precision
 MOST_DIFFERENCES = 5
 
 
@@ -34,7 +35,7 @@ def _of_targets(signature: list[Signature], baseline: list[Signature]) -> Iterat
     new, old = ({str(each.channel): each for each in side} for side in (signature, baseline))
     if new.keys() != old.keys():
         yield f"the target signature has channels [{listing(new)}], and the baseline's [{listing(old)}]"
-    elif changed := [channel for channel in new if not _same_truth(new[channel], old[channel])]:
+    elif changed := [channel for channel in new if not same_truth(new[channel], old[channel])]:
         now, before = (f"{s.count:,}, {s.mean!r}, {s.variance!r}" for s in (new[changed[0]], old[changed[0]]))
         yield (
             f"the target signature differs for {listing(changed, most=3)} "
@@ -42,7 +43,7 @@ def _of_targets(signature: list[Signature], baseline: list[Signature]) -> Iterat
         )
 
 
-def _same_truth(new: Signature, old: Signature) -> bool:
+def same_truth(new: Signature, old: Signature) -> bool:
     if new.mean is None or old.mean is None or new.variance is None or old.variance is None:
         return (new.count, new.mean, new.variance) == (old.count, old.mean, old.variance)
     spread, old_spread = math.sqrt(max(new.variance, 0)), math.sqrt(max(old.variance, 0))
@@ -60,8 +61,11 @@ def _of_metric(new: MetricRecord, old: MetricRecord) -> Iterator[str]:
         yield f"the definition is {now}, and the baseline's {before}"
     if set(new.per) != set(old.per):
         yield f"the option per is {new.per}, and the baseline's {old.per}"
-    for name in sorted(new.options.keys() | old.options.keys()):
-        if not _alike(new.options.get(name), old.options.get(name)):
+    # An ensemble's mean is one forecast, like that of a model with no members.
+    options = [{"ensemble": "mean"} | {k: v for k, v in each.options.items() if v is not None} for each in (new, old)]
+    for name in sorted(options[0].keys() | options[1].keys()):
+        rounding = SPACING_ROUNDING if name == "spacing" else ROUNDING
+        if not _alike(options[0].get(name), options[1].get(name), rounding):
             now, before = (f"{each.options.get(name)!r:.80}" for each in (new, old))
             yield f"the option {name} is {now}, and the baseline's {before}"
     for name in sorted(new.statistics.keys() | old.statistics.keys()):
@@ -83,12 +87,12 @@ def _content(statistic: Mapping[str, Any]) -> Any:
     return statistic.get("values_sha256")
 
 
-def _alike(new: Any, old: Any) -> bool:
+def _alike(new: Any, old: Any, rounding: float = ROUNDING) -> bool:
     if isinstance(new, Mapping) and isinstance(old, Mapping):
         new, old = ({str(key): value for key, value in side.items()} for side in (new, old))
-        return new.keys() == old.keys() and all(_alike(new[key], old[key]) for key in new)
+        return new.keys() == old.keys() and all(_alike(new[key], old[key], rounding) for key in new)
     if isinstance(new, list | tuple) and isinstance(old, list | tuple):
         return len(new) == len(old) and all(map(_alike, new, old))
     if isinstance(new, int | float) and isinstance(old, int | float):
-        return math.isclose(new, old, rel_tol=ROUNDING)
+        return math.isclose(new, old, rel_tol=rounding)
     return bool(new == old)

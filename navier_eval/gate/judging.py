@@ -10,6 +10,7 @@ from navier_eval.errors import InputError
 from navier_eval.gate.comparability import differences, in_short
 from navier_eval.gate.coverage import gaps, no_longer_pooled
 from navier_eval.gate.limits import Limits
+from navier_eval.gate.names import named_like
 from navier_eval.gate.rules import check_rules, tolerated
 from navier_eval.reports.changes import counterparts
 from navier_eval.reports.model import Report, Row
@@ -34,6 +35,7 @@ def judge(
     if tolerance is not None and baseline is None:
         raise InputError("--tolerance needs a baseline. Give one with --baseline.")
 
+    baseline = baseline and named_like(baseline, report)
     before, gone = counterparts(report.results, baseline.results if baseline else [])
     unpooled = no_longer_pooled(report, baseline, gone) if baseline else []
     excused = set(map(id, unpooled))

@@ -69,6 +69,11 @@ def recorded_rules(report: Report) -> tuple[Rule, ...]:
     return _checked(report.inputs.config.get("rules", ()), "The report's configuration")
 
 
+def fixed_limits(rules: Sequence[Rule]) -> list[Rule]:
+    """What can be judged with no baseline."""
+    return [rule.model_copy(update={"worse_by": None}) for rule in rules if (rule.max, rule.min) != (None, None)]
+
+
 def _checked(rules: Any, where: str) -> tuple[Rule, ...]:
     found: tuple[Rule, ...] = checked(tuple[Rule, ...], rules, f"{where}: rules")
     check_rules(found, has_baseline=True, where=where)

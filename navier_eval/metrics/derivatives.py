@@ -92,6 +92,7 @@ def _steps(grid: Grid, axis: int, spacing: float | None) -> Floats:
         raise Lacking(f"the coordinate {name} neither rises nor falls throughout. Store its points in order.")
     if spacing is None:
         return steps
+    spacing = abs(spacing)  # the coordinate says which way it runs
     if (abs(steps) == 1).all() or np.allclose(abs(steps), spacing, rtol=NEARLY, atol=0):  # it may only count points
         return spacing * np.sign(steps)
     raise InputError(

@@ -65,10 +65,11 @@ class Differential(OfVelocity):
         return self.consumes | {"space"}
 
     def settings(self, grid: Grid) -> Mapping[str, Any]:
-        steps = {grid.axis_name(each.axis): each.steps for each in self.along}
+        steps = {grid.axis_name(each.axis): float(np.mean(each.steps)) for each in self.along}
         return {
             **super().settings(grid),
-            "spacing": {name: list(each) if len(each) > 1 else each[0] for name, each in steps.items()},
+            # Which way a coordinate runs changes no value.
+            "spacing": {name: step if grid.space[name] is None else abs(step) for name, step in steps.items()},
             "periodic": sorted(grid.axis_name(each.axis) for each in self.along if each.wraps),
         }
 

@@ -29,6 +29,7 @@ class Grid:
     units: tuple[str | None, ...]  # by channel
     variables: tuple[StoredVariable, ...]
     space: dict[str, Any]  # each space axis in order, with its coordinate or None
+    order: dict[int, Shape]  # for a step or space axis that is stored out of order: its positions in order
     on_sphere: bool
     masked: bool
     target: str  # for messages

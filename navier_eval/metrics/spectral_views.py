@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Annotated, Any
@@ -41,6 +41,7 @@ class Spectral(View):
 
     _: KW_ONLY
     over: frozenset[str] = OVER_SPACE
+    order: tuple[tuple[int, Shape], ...] = ()
     fills: bool = False
     refusal: str | None = None  # for a gap that is not filled; with none, its rows are invalid
 
@@ -60,11 +61,13 @@ class Spectral(View):
             grid.need(*needs or ["space"])
             if grid.on_sphere and len(grid.space) == 1 and not {"lat", "lon"} & set(grid.space):
                 raise Lacking("a transform needs a grid, and these are mesh points. Put both sides on one first.")
+            order = tuple(each for each in grid.order.items() if each[0] != STEP or "step" in self.over)
             if given["fill"] is not None:
-                return replace(self, fills=True)
+                return replace(self, order=order, fills=True)
             if grid.masked:
                 raise Lacking(f"there is a mask, and {NEEDS_FILL}.")
-            return replace(self, refusal=f"{grid.target}: it has gaps, and {NEEDS_FILL}." if grid.required else None)
+            refusal = f"{grid.target}: it has gaps, and {NEEDS_FILL}." if grid.required else None
+            return replace(self, order=order, refusal=refusal)
 
         return {"view": view, "options": (*options, FILL), "category": "spectral"}
 
@@ -76,7 +79,8 @@ class Spectral(View):
             if self.refusal and bool(unfilled.any()):
                 raise InputError(self.refusal)
         present = (count > 0).reshape(*count.shape[:SPACE], 1)
-        return pair.sums(axes, self.columns(Spectra(pair, "step" in self.over), present), unfilled=unfilled)
+        spectra = Spectra(pair.ordered(self.order), "step" in self.over)
+        return pair.sums(axes, self.columns(spectra, present), unfilled=unfilled)
 
     @abstractmethod
     def columns(self, spectra: Spectra, present: Values) -> list[Values]:
@@ -120,6 +124,15 @@ class Shells(Spectral):
     """How many transforms there are, and then by shell each side's Σ|X|² / points."""
 
     sides: tuple[Side, ...] = ("error",)
+
+    def settings(self, grid: Grid) -> Mapping[str, Any]:
+        """Shells hold one quadrant of the modes, so their values depend on which way each axis runs."""
+        descending = []
+        for axis, (name, coordinate) in enumerate(grid.space.items(), SPACE):
+            order = grid.order.get(axis, (0, -1))
+            if coordinate is not None and coordinate[order[0]] > coordinate[order[-1]]:
+                descending.append(name)
+        return {"descending": sorted(descending)} if descending else {}
 
     def columns(self, spectra: Spectra, present: Values) -> list[Values]:
         if spectra.over_steps and spectra.shape[0] == 1:  # no index is under half of one step

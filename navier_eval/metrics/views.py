@@ -63,6 +63,20 @@ class Pair:
     def axes(self, names: Collection[str]) -> Shape:
         return tuple(axis for axis in range(self.p.ndim) if (ROLES[axis] if axis < SPACE else "space") in names)
 
+    def ordered(self, order: tuple[tuple[int, Shape], ...]) -> Pair:
+        """With each of these axes in the order of these positions."""
+
+        def taken(values: Values) -> Values:
+            for axis, positions in order:
+                if values is not None and values.shape[axis] > 1:
+                    values = values.take(self.xp.asarray(positions), axis)
+            return values
+
+        if not order:
+            return self
+        shared = self.shared(order, lambda: Pair(taken(self.p), taken(self.t), None, self.box))
+        return replace(shared, weights=taken(self.weights))
+
     def zeroed(self, values: Values) -> Values:
         """With 0 where nothing is scored."""
         return values if self.complete else self.xp.where(self.scored, values, 0.0)

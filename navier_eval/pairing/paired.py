@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from navier_eval.arrays import CHANNEL, MEMBER, ROLES, SAMPLE, SPACE, STEP, Floats, on_host, whole
+from navier_eval.arrays import CHANNEL, MEMBER, ROLES, SAMPLE, SPACE, STEP, Floats, Shape, on_host, whole
 from navier_eval.config.schema import Config, Mask, NamedWeights, Side, Statistic
 from navier_eval.errors import InputError, Lacking, listing
 from navier_eval.locations import is_url
@@ -19,7 +19,7 @@ from navier_eval.pairing.fitting import Context
 from navier_eval.pairing.frame import Frame
 from navier_eval.pairing.matching import match
 from navier_eval.pairing.model import Fitted, PairedChannel, Pairing, Quantity, SpaceAxis
-from navier_eval.pairing.operand import Operand
+from navier_eval.pairing.operand import Line, Operand
 from navier_eval.pairing.sides import Placed
 from navier_eval.pairing.statistics import KINDS, Loaded
 from navier_eval.sources.labels import Label
@@ -85,6 +85,19 @@ class Paired:
     @property
     def frame(self) -> Frame:
         return self._frame
+
+    def order(self) -> dict[int, Shape]:
+        """For transforms, of the axes that need it: steps run forwards, and space runs the way the target's does."""
+        found, frame = {}, self._frame
+        lines = [index for index in self.pairing.target.values.parts[0].index if isinstance(index, Line)]
+        for number in (STEP, *range(SPACE, frame.rank)):
+            if (axis := frame.axis(number)) and axis.labels and axis.labels.kind != "text":
+                order = np.argsort(axis.labels.values, kind="stable")
+                if (np.diff(order) != (-1 if number != STEP and order[0] else 1)).any():
+                    found[number] = tuple(order.tolist())
+                elif number != STEP and any(line.steps[number] < 0 for line in lines):
+                    found[number] = tuple(range(axis.size))[::-1]
+        return found
 
     @property
     def has_latitude(self) -> bool:

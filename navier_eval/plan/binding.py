@@ -62,6 +62,7 @@ class Binder:
             units=tuple(channel.units for channel in pairing.channels),
             variables=tuple(variables),
             space=space,
+            order=self.paired.order(),
             on_sphere=pairing.latitude is not None or "lat" in space,
             masked=self.paired.mask() is not None,
             target=listing(pairing.inputs["target"].get("files") or ["the target"], most=1),

@@ -57,6 +57,29 @@ def test_its_suites(theirs, suite):
     assert ours == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("shape", "context", "wrap"),
+    [
+        ((10, 3), {}, np.asarray),
+        ((3, 8, 9, 2), {"spacing": (0.1, -0.2)}, np.asarray),
+        ((3, 8, 9, 2), {"spacing": ()}, np.asarray),
+        ((3, 8, 9, 2), {"mask": np.ones((3, 8, 9), bool)}, np.asarray),
+        ((3, 8, 9, 2), {}, xr.DataArray),
+        ((3, 8, 9, 2), {}, lambda values: xr.DataArray(values, dims=("n", "x", "y", "c"))),
+    ],
+)
+def test_other_programs_for_fluid_standard(theirs, shape, context, wrap):
+    sides, context = list(map(wrap, arrays(shape))), context | {"velocity_channels": (0, 1)}
+    ours, expected = (scored(each, ["fluid_standard"], sides, context) for each in (navier_eval, theirs))
+    assert navier_eval.MetricSuite.values(ours) == pytest.approx(theirs.MetricSuite.values(expected), rel=1e-9)
+
+
+def test_a_mask_scores_all_but_its_zeros():
+    p, t = arrays()
+    results = scored(navier_eval, ["mae"], (p, t), {"mask": np.array([255, 0, 2], "u1")})
+    assert results["mae"].value == pytest.approx(abs(p - t)[[0, 2]].mean())
+
+
 def test_a_mask_needs_fill_for_transforms():
     context = FLOW | {"mask": np.arange(10)[None, None, :, None, None] > 1}
     results = scored(navier_eval, ["fluid_standard"], arrays(), context)

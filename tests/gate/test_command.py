@@ -35,12 +35,14 @@ def test_the_status_follows_the_verdict(run):
         assert run(line).exit_code == 0
 
 
-def test_a_reports_own_rules_serve_only_when_nothing_else_is_given(run):
-    made = scaled(forecast(), 1.01)
-    made.inputs.config["rules"] = [{"metric": "rmse", "at": {}, "max": 4, "min": None, "worse_by": None}]
+def test_a_reports_own_rules_serve_unless_others_are_given(run):
+    made = forecast()
+    made.inputs.config["rules"] = [{"metric": "rmse", "at": {}, "max": 0.001, "min": None, "worse_by": None}]
     made.write("ruled.json")
-    assert run("ruled.json").exit_code == 0
-    assert run("ruled.json --baseline old.json").exit_code == 1
+    Path("gate.yaml").write_text("rules: [{metric: rmse, max: 4}]")
+    assert run("ruled.json").exit_code == 1
+    assert run("ruled.json --baseline old.json --tolerance 1%").exit_code == 1
+    assert run("ruled.json --baseline old.json --rules gate.yaml").exit_code == 0
 
 
 @pytest.mark.parametrize(

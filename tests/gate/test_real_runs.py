@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from navier_eval import InputError, compare, evaluate
 from navier_eval.cli import app
 from navier_eval.cli.exits import exit_status
+from navier_eval.gate import judge
 
 AXES = ("sample", "step", "lat", "lon")
 COORDINATES = {
@@ -122,6 +124,10 @@ SAME = {
     "in Zarr": {"store": zarr},
     "transposed": {"prediction": MODEL.transpose("lon", "step", "lat", "sample")},
     "variables, samples and steps reordered": {"prediction": MODEL[["v", "u"]].isel(sample=BACKWARDS, step=BACKWARDS)},
+    "as the mean of members": {
+        "prediction": xr.concat([MODEL + ERROR, MODEL - ERROR], "member"),
+        "ensemble": "mean",
+    },
     "north to south": {"prediction": MODEL.isel(lat=BACKWARDS)},
     "on a channel axis": {"prediction": MODEL.to_dataarray("channel").to_dataset(name="fields")},
     "against a reordered target and mask": {"target": TRUTH.isel(lat=BACKWARDS), "mask": MASK.T},
@@ -146,6 +152,65 @@ def test_run_judges_in_one_step(baseline, tmp_path):
     assert run("worse", prediction=TRUTH + ERROR * 2) == 1
     assert run("swapped", target=MODEL) == 2
     assert sorted(path.stem for path in tmp_path.glob("*.json")) == ["better", "worse"]
+
+
+def test_a_file_with_rules_makes_its_own_baseline_and_judges_alike_in_two_steps(tmp_path, capsys):
+    old, new, rules = tmp_path / "old.json", tmp_path / "new.json", [{"metric": "rmse", "worse_by": "2%", "max": 9}]
+    assert status("run", "-c", configured(tmp_path, rules=rules), "-o", old) == 0
+    assert "Not judged: `worse_by`" in capsys.readouterr().err
+    assert status("gate", old) == 2
+    for factor, expected in ((1.01, 0), (1.03, 1)):
+        config = configured(tmp_path, TRUTH + ERROR * factor, rules=rules)
+        assert status("run", "-c", config, "--baseline", old, "-o", new) == expected
+        assert status("gate", new, "--baseline", old) == expected
+    assert status("run", "-c", configured(tmp_path, TRUTH + ERROR * 99, rules=rules)) == 1
+
+
+def test_a_lone_variable_may_change_its_name():
+    rng = np.random.default_rng(0)
+    t, e = (xr.DataArray(each, dims=("sample", "x")) for each in rng.normal(size=(2, 60, 20)))
+
+    def scored(name, p, t=t):
+        return evaluate(p.rename(name), t, metrics=["rmse", "vrmse"], by=["variable", "channel"], intervals=True)
+
+    old, worse = scored("data", t + e), scored("u", t + 1.1 * e)
+    assert judge(scored("u", t + e), old).passed
+    assert len(judge(worse, old).failures) == len(old.results)
+    assert not judge(scored("u", t + e, t + e), old).passed
+    assert {(each.outcome, each.beyond_noise) for each in compare(old, worse).results} == {("worse", True)}
+
+
+def test_flow_and_spectra_do_not_depend_on_how_the_prediction_is_stored():
+    rng = np.random.default_rng(0)
+    axes = {
+        "sample": [0, 1],
+        "step": range(6),
+        "channel": ["u", "v"],
+        "x": np.arange(12) / 10,
+        "y": np.arange(10) ** 1.2,
+    }
+    t, p = (xr.DataArray(each, axes) for each in rng.normal(size=(2, 2, 6, 2, 12, 10)))
+    suites = ["pdebench", "realpdebench", "navier_cfd.realpdebench", "navier_cfd.the_well"]
+
+    def scored(p, t=t, suite=(*suites, "fluid_standard")):
+        weights = xr.DataArray(1 + axes["y"], {"y": axes["y"]})
+        return evaluate(p, t, suite=suite, velocity={"x": "u", "y": "v"}, weights=weights)
+
+    old = scored(p)
+    for order in ({"y": BACKWARDS}, {"step": BACKWARDS}, {"step": [0, 4, 1, 2, 5, 3]}):
+        new = scored(p.isel(order))
+        assert judge(new, old).passed
+        assert judge(old, new).passed
+    assert judge(scored(p, t.isel(step=BACKWARDS)), old).passed
+    single = [each.assign_coords(x=each.x.astype("f4")) for each in (p, t)]
+    assert judge(scored(*single), old, tolerance="0.1%").passed
+    with pytest.raises(InputError, match="spacing"):
+        judge(scored(*(each.assign_coords(x=each.x * 2) for each in (p, t))), old)
+    with pytest.raises(InputError, match="descending"):
+        judge(scored(p, t.isel(y=BACKWARDS)), old)
+    shuffled = scored(p.isel(x=rng.permutation(12)), suite=suites)
+    for name in ("pdebench.frmse_low", "binned_spectral_mse_low", "frmse_high"):
+        assert shuffled.value(name) == pytest.approx(old.value(name))
 
 
 def test_update_ratio_may_improve_but_not_change_its_terms(tmp_path, monkeypatch):
