@@ -55,10 +55,14 @@ def _view(binder: Binder, fills: bool) -> tuple[Power, Operand | None]:
             "If the points lie evenly along a line, call the axis x with `dims`."
         )
 
-    view: Power = RadialPower()
+    order = tuple(each for each in grid.order.items() if each[0] != STEP)
+    view: Power = RadialPower(order=order)
     weights = paired.weights()
     if {"lat", "lon"} <= set(grid.space) and paired.has_latitude:
-        view, weights = ZonalPower(grid.axis("lon", "spectra")), weights or paired.named_weights("cell_area")
+        view, weights = (
+            ZonalPower(grid.axis("lon", "spectra"), order=order),
+            weights or paired.named_weights("cell_area"),
+        )
     fix = "a transform needs every value. Set `spectra: {fill: 0}` to take the others as zeros."
     if grid.masked and not fills:
         raise Lacking(f"there is a mask, and {fix}")

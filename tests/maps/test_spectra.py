@@ -58,6 +58,13 @@ def test_a_globe_has_zonal_wavenumbers_and_area_weights(order):
     assert sum(weighted.spectra.rows[1].error) == pytest.approx(weighted.value("mse", channel="v"), rel=1e-12)
 
 
+def test_the_order_of_storage_does_not_count():
+    p, t = weather()
+    shuffled = p.isel(lon=np.random.default_rng(0).permutation(12))
+    one, other = (evaluate(each, t, spectra=True).spectra.rows[0].error for each in (p, shuffled))
+    assert one == pytest.approx(other, rel=1e-12)
+
+
 def test_spectral_metrics_share_the_transform(monkeypatch):
     calls, transform = [], fourier.real_transform
     monkeypatch.setattr(fourier, "real_transform", lambda values: calls.append(1) or transform(values))
