@@ -31,6 +31,7 @@ bench-gpu: $(VENV)/.installed-cuda$(CUDA) $(VENV)/.installed-torch
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q navier_eval
 	touch $@
 
 # One extra of pyproject.toml.
