@@ -176,7 +176,8 @@ def _part(values: Any, index: Any) -> Values:
     if _is(part, "torch", "Tensor"):
         return _from_torch(part.float())
     if _is(part, "dask.array", "Array"):
-        held = sys.modules["distributed"].futures_of(part) if sys.modules.get("distributed") else []  # if persisted
+        futures_of = getattr(sys.modules.get("distributed"), "futures_of", None)  # another thread may be importing it
+        held = futures_of(part) if futures_of else []  # if persisted
         part = part.compute(scheduler=held[0].client if held else "synchronous")
     return part if np.ma.isMaskedArray(part) or _is(part, "cupy", "ndarray") else np.asarray(part)
 
