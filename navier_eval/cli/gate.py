@@ -28,6 +28,7 @@ def gate(
     from navier_eval.atomic import write_atomically
     from navier_eval.cli.console import results_console
     from navier_eval.gate import judge, read_rules, recorded_rules
+    from navier_eval.gate.judging import DEFAULT_TOLERANCE
     from navier_eval.gate.junit import to_junit
     from navier_eval.gate.markdown import to_markdown
     from navier_eval.gate.terminal import show
@@ -42,7 +43,12 @@ def gate(
     new, old = read_report(report), read_report(baseline) if baseline else None
     check_destinations(outputs, [*inputs, *new.inputs.paths()])
     try:
-        verdict = judge(new, old, limits or recorded_rules(new), tolerance)
+        own = () if limits else recorded_rules(new)
+        # Fixed limits that this call did not name add to the baseline's check, and must not switch it off.
+        only_fixed = own and all(rule.worse_by is None for rule in own)
+        verdict = judge(
+            new, old, limits or own, DEFAULT_TOLERANCE if old and only_fixed and not tolerance else tolerance
+        )
     except InputError as error:
         raise InputError(f"{', '.join(inputs)}: {error}") from None
 

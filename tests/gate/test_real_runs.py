@@ -154,6 +154,12 @@ def test_run_judges_in_one_step(baseline, tmp_path):
     assert sorted(path.stem for path in tmp_path.glob("*.json")) == ["better", "worse"]
 
 
+def test_a_reports_fixed_limits_do_not_switch_the_baseline_off(baseline, tmp_path):
+    config = configured(tmp_path, TRUTH + ERROR * 1.01, rules=[{"metric": "rmse", "max": 9}])
+    assert status("run", "-c", config, "-o", tmp_path / "new.json") == 0
+    assert status("gate", tmp_path / "new.json", "--baseline", baseline) == 1
+
+
 def test_a_file_with_rules_makes_its_own_baseline_and_judges_alike_in_two_steps(tmp_path, capsys):
     old, new, rules = tmp_path / "old.json", tmp_path / "new.json", [{"metric": "rmse", "worse_by": "2%", "max": 9}]
     assert status("run", "-c", configured(tmp_path, rules=rules), "-o", old) == 0
