@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,10 @@ class Context:
     def aliases(self, number: int) -> Iterator[Channel]:
         return (side.channels[number] for side in (*self.sides, *self.named_by))
 
+    @cached_property
+    def stems(self) -> set[str]:
+        return {str(channel.stem) for side in self.named_by for channel in side.source.channels}
+
     def valid_times(self) -> Labels | None:
         frame, target = self.sides[0].frame, self.named_by[-1]
         axis = target.channels[0].field.axis("sample")
@@ -62,9 +66,12 @@ def from_list(values: Sequence[float], context: Context, what: str) -> Floats:
 def from_mapping(values: Mapping[str, Any], context: Context, what: str, partial_is_fine: bool) -> Floats:
     """By label, or by variable: then a list has a value for each of the variable's channels."""
     found = np.full(len(context.sides[0].channels), np.nan)
+    # A number for the channel `u` is not for the other channels of a variable that is called `u` too.
+    by_variable = {name for name, value in values.items() if name not in context.stems or np.size(value) > 1}
     for number in range(len(found)):
         aliases = list(context.aliases(number))
-        names = [(str(c.label), c) for c in aliases] + [(str(n), c) for c in aliases for n in (c.stem, c.field.name)]
+        names = [(str(c.label), c) for c in aliases] + [(str(c.stem), c) for c in aliases]
+        names += [(c.field.name, c) for c in aliases if c.field.name in by_variable]
         name, channel = next((pair for pair in names if pair[0] in values), (None, aliases[0]))
         if name is None:
             if not partial_is_fine:
@@ -145,7 +152,9 @@ class Fitter:
         for alias in aliases:
             names = [alias.label, alias.stem, f"{alias.field.name}.{alias.stem}", alias.origin]
             if alias.at:
-                names += [alias.field.name, f"{alias.field.name}.0"]
+                own = self.stems.get(variable := alias.field.name)
+                is_one_channel = own and own[0].field.named and variable in self.context.stems
+                names += [f"{variable}.0"] if is_one_channel else [variable, f"{variable}.0"]
             for name in names:
                 for suffix in suffixes:
                     if levels := self.stems.get(f"{name}{suffix}"):
@@ -153,7 +162,9 @@ class Fitter:
 
     def _serves_any(self, only: Channel) -> bool:
         """Whether a lone variable stands for channels whose names it does not have."""
-        if self.kind is None:
+        if self.kind is None or (
+            only.anonymous and len(self.fields) == 1 and self.fields[0].name not in self.context.stems
+        ):
             return True
         sides = self.context.named_by
         if any(str(only.stem) in (str(c.stem), c.origin) for side in sides for c in side.source.channels):
