@@ -61,7 +61,7 @@ class Evaluation:
                 )
             binder = Binder(pair(config))
             if by_default and binder.paired.has_latitude:
-                requests.add_entry(DEFAULT_WITH_LATITUDES, *naming, named=False)
+                requests.add_entries([DEFAULT_WITH_LATITUDES], *naming, named=False)
             self.scoring = Scoring(
                 binder, [each for each in requests if not isinstance(each.metric, Standalone)], resources
             )
@@ -131,7 +131,7 @@ class Evaluation:
             return
         due = time.monotonic() + CHECK_EVERY
         try:
-            with closing(self.scoring.execution.results(units)) as results:
+            with closing(self.scoring.results(units)) as results:
                 for result in results:
                     yield result
                     if time.monotonic() > due:

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
+from pathlib import Path
 from urllib.parse import urlsplit
 
 
 def is_url(location: str) -> bool:
     return bool(re.match(r"[a-z][a-z0-9+]+://", location, re.IGNORECASE))
+
+
+def local(path: str | os.PathLike[str], folder: str | Path = "") -> Path:
+    """With `~` expanded, unless it starts a name that is no user's."""
+    return Path(folder, os.path.expanduser(path))  # noqa: PTH111
 
 
 def public(location: str) -> str:

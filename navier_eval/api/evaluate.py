@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from navier_eval import machine
@@ -15,6 +14,7 @@ from navier_eval.engine.execution import Resources
 from navier_eval.errors import InputError
 from navier_eval.evaluation import Evaluation
 from navier_eval.kernels.devices import DeviceName
+from navier_eval.locations import local
 from navier_eval.metrics.catalogue import Plugin
 from navier_eval.metrics.declaration import Declaration
 from navier_eval.reports.model import Report
@@ -27,7 +27,7 @@ PATIENCE = 60  # seconds that a cluster may be without workers
 
 def evaluate(
     *inputs: Any,
-    plugins: Iterable[Plugin] = (),
+    plugins: Plugin | Iterable[Plugin] = (),
     device: DeviceName = "auto",
     workers: int | None = None,
     memory_limit: int | str | None = None,
@@ -47,10 +47,10 @@ def evaluate(
     its workers read and score the data. `maps` is a .nc or .zarr path for the errors at each point.
     Raises `InputError` for bad input.
     """
-    if len(inputs) > 2 or (len(inputs) == 1 and is_array(inputs[0])):
-        raise InputError("evaluate takes a configuration, or a prediction and a target.")
     source = inputs[0] if len(inputs) == 1 else None
-    declared = list(plugins)
+    if len(inputs) > 2 or is_array(source) or not isinstance(source, str | os.PathLike | Mapping | None):
+        raise InputError("evaluate takes a configuration, or a prediction and a target.")
+    declared = list(plugins) if isinstance(plugins, Iterable) and not isinstance(plugins, str) else [plugins]
     if isinstance(source, Mapping):
         source = _by_name(source, declared)
     overrides = _by_name(keys, declared) | (dict(zip(SIDES, inputs, strict=True)) if len(inputs) == 2 else {})
@@ -65,7 +65,7 @@ def evaluate(
         return evaluation.run()
     from navier_eval.maps.making import MapMaker
 
-    maker, report = MapMaker(Path(maps).expanduser(), evaluation, resources), evaluation.run()
+    maker, report = MapMaker(local(maps), evaluation, resources), evaluation.run()
     maker.make(report)
     return report
 

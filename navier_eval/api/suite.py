@@ -10,7 +10,7 @@ from typing import Any
 from navier_eval.api.context import MetricContext
 from navier_eval.config.loading import load_config
 from navier_eval.engine.execution import Resources
-from navier_eval.errors import suggestion
+from navier_eval.errors import InputError, suggestion
 from navier_eval.evaluation import Evaluation
 from navier_eval.kernels.devices import DeviceName
 from navier_eval.metrics.catalogue import SUITES, Catalogue, bands, suite, with_bands
@@ -66,7 +66,7 @@ class MetricSuite:
     @classmethod
     def combine(cls, names: Iterable[str | Declaration]) -> MetricSuite:
         """From suites and metrics by name, and `Metric` or `FunctionalMetric` objects."""
-        parts = list(names)
+        parts = [names] if isinstance(names, str) else list(names)
         members = [member for part in parts for member in (isinstance(part, str) and suite(part)) or [part]]
         return cls(tuple(dict.fromkeys(members)), "+".join(map(_name, parts)))
 
@@ -114,4 +114,6 @@ class MetricSuite:
 
 
 def _name(entry: str | Declaration) -> str:
+    if not isinstance(entry, str | Declaration):
+        raise InputError(f"a suite cannot hold a {type(entry).__name__}. Give a name, a Metric or a FunctionalMetric.")
     return entry if isinstance(entry, str) else entry.name

@@ -23,6 +23,7 @@ from navier_eval.formats.faults import Reading
 from navier_eval.formats.streams import File
 from navier_eval.locations import is_url
 from navier_eval.metrics.catalogue import ENTRY_POINTS
+from navier_eval.reports.json_file import as_unicode
 
 PACKAGE = Path(__file__).parents[1]
 SMALL_FILE, PIECE = 2**20, 2**14  # bytes
@@ -38,7 +39,7 @@ def identify(evaluation: Evaluation) -> Identity:
             blocks, kept = each.blocks, [(step.reduction.name, sorted(step.stored)) for step in each.steps]
             layout += [[_hash(np.asarray(edges).tobytes()) for edges in blocks.edges], each.blocks_per_unit, kept]
     plugins = {_hash(path.read_bytes()): text(path.name) for path in _plugin_code(evaluation.plugin_files)}
-    return Identity(release(), evaluation.resolved_config, plugins, inputs, _hash(repr(layout).encode()))
+    return Identity(release(), as_unicode(evaluation.resolved_config), plugins, inputs, _hash(repr(layout).encode()))
 
 
 def difference(stored: Identity, other: Identity) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -14,8 +15,8 @@ from navier_eval.cli.compare import compare
 from navier_eval.cli.demo import demo
 from navier_eval.cli.exits import exit_status
 from navier_eval.cli.gate import gate
-from navier_eval.cli.merge import merge
 from navier_eval.cli.inspect import inspect
+from navier_eval.cli.merge import merge
 from navier_eval.cli.metrics import metrics
 from navier_eval.cli.run import run
 
@@ -50,6 +51,8 @@ def main() -> NoReturn:
     # We run one thread a core ourselves, so libraries must not start their own, whatever a job script says.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "BLOSC_NTHREADS"):
         os.environ[name] = "1"
+    # A stream that was closed, as with `>&-`, is None.
+    sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     status = exit_status(app, sys.argv[1:])
     os._exit(status)  # outputs are closed; tearing down numba, or waiting for threads after Ctrl-C, is slow

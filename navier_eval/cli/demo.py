@@ -1,8 +1,8 @@
 """`navier-eval demo`."""
 
-import sys
 from pathlib import Path
 
+from navier_eval.cli.progress import say
 from navier_eval.cli.run import run
 
 PACKAGE = Path(__file__).parents[1]
@@ -13,5 +13,5 @@ def demo() -> None:
     # A wheel holds the samples inside the package, and a checkout beside it.
     samples = next(path for path in (PACKAGE / "sample_data", PACKAGE.parent / "sample_data") if path.is_dir())
     for config in sorted(samples.glob("*/eval.yaml"), reverse=True):
-        print(f"\n$ navier-eval run -c {config}\n", file=sys.stderr, flush=True)
+        say(f"\n$ navier-eval run -c {config}\n\n")
         run(config=config)

@@ -24,6 +24,8 @@ def exit_status(app: typer.Typer, arguments: Sequence[str]) -> int:
         status = int(done.code or 0)
     except InputError as error:
         status = _said(error, BAD_INPUT)
+    except PermissionError as error:
+        status = _said(f"{error.filename}: permission denied. Ask for access, or choose another path.", BAD_INPUT)
     except (MachineError, OSError) as error:
         status = _said(error, BROKEN)
     except MemoryError:

@@ -7,6 +7,7 @@ import hashlib
 import io
 import math
 import re
+import stat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +27,10 @@ class Curve(NamedTuple):
 
 def read_curve(path: str) -> Curve:
     try:
-        if Path(path).stat().st_size > MOST_BYTES:
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{path}: a folder, a pipe or a device. Give the path of a CSV curve.")
+        if status.st_size > MOST_BYTES:
             raise InputError(f"{path}: larger than the {MOST_BYTES >> 20} MB allowed for a curve. Thin it out.")
         content = Path(path).read_bytes()
         points = _points(content.decode("utf-8-sig"), path)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
@@ -24,7 +23,7 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from navier_eval.errors import suggestion
-from navier_eval.locations import is_url, public
+from navier_eval.locations import is_url, local, public
 
 
 class Section(BaseModel):
@@ -65,8 +64,9 @@ def _as_list(value: Any) -> Any:
 
 def _located(path: str, info: ValidationInfo) -> str:
     """Paths are relative to the file that holds them."""
-    folder = (info.context or {}).get("folder", "")
-    return path if is_url(path) else str(Path(folder, Path(path).expanduser()))
+    if "\0" in path:
+        raise ValueError(f"{path!r} is no path. Inside double quotes, write a backslash twice.")
+    return path if is_url(path) else str(local(path, (info.context or {}).get("folder", "")))
 
 
 def _as_text(path: Any) -> Any:
@@ -166,8 +166,14 @@ def _kind_of_statistic(value: Any) -> str:
     return "<number>"
 
 
+def _no_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"it should be a number, a list or mapping by channel, or a path, not {value}.")
+    return value
+
+
 Statistic: TypeAlias = Annotated[
-    Annotated[FiniteFloat, Tag("<number>")]
+    Annotated[FiniteFloat, BeforeValidator(_no_switch), Tag("<number>")]
     | Annotated[tuple[FiniteFloat, ...], Tag("<list>")]
     | Annotated[dict[str, FiniteFloat], Tag("<mapping>")]
     | Annotated[Side, Tag("<arrays>")],

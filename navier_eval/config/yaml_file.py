@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
 
 from navier_eval.errors import InputError
 
@@ -34,27 +36,32 @@ def read_yaml(path: Path) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor, yaml.max_depth = _PlainConstructor, MOST_DEPTH
     try:
-        data = yaml.load(content)
+        if (root := yaml.compose(content)) is None:
+            return None
+        _check_size(root, path)
+        return yaml.constructor.construct_document(root)
+    except InputError:
+        raise
+    except MaxDepthExceededError:
+        raise InputError(f"{path}: it nests past the depth of {MOST_DEPTH} allowed. Check its brackets.") from None
     except MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         odd = b"\t" in content or "\N{NO-BREAK SPACE}".encode() in content
         fix = "Use plain spaces: the file holds tabs or no-break spaces." if odd else "Correct the YAML there."
         raise InputError(f"{path}{place}: {error.problem}. {fix}") from None
-    except (YAMLError, ValueError, TypeError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError) as error:
         raise InputError(f"{path}: not YAML text ({str(error).splitlines()[0]}). Save it as UTF-8 YAML.") from None
-    _check_size(data, path)
-    return data
 
 
-def _check_size(data: Any, path: Path) -> None:
-    """Aliases let a short file stand for a huge or endless value."""
-    waiting = [data]
+def _check_size(root: Node, path: Path) -> None:
+    """Aliases let a short file stand for a huge or endless value, which merge keys would then build."""
+    waiting = [root]
     for _ in range(MOST_VALUES):
         if not waiting:
             return
-        value = waiting.pop()
-        if isinstance(value, dict | list):
-            waiting.extend(value.values() if isinstance(value, dict) else value)
+        node = waiting.pop()
+        if isinstance(node, CollectionNode):
+            waiting.extend((value for _, value in node.value) if isinstance(node, MappingNode) else node.value)
         if len(waiting) > MOST_VALUES:
             break
     raise InputError(f"{path}: its aliases expand to more than {MOST_VALUES:,} values. Write it out more simply.")

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from numbers import Integral
+from typing import Protocol, TypeAlias, get_args
 
 from navier_eval import machine
 from navier_eval.engine.state import State
 from navier_eval.engine.threads import on_threads
-from navier_eval.errors import InputError
+from navier_eval.errors import InputError, listing
 from navier_eval.formats.model import Array
 from navier_eval.kernels.devices import CPU, Device, DeviceName, choose_device
 from navier_eval.plan.model import Plan
@@ -46,6 +47,12 @@ class Resources:
     budget: Budget | None = None  # that of an earlier run
     sharded: bool = False  # other runs, on unknown machines, have to arrive at the same budget
 
+    def __post_init__(self) -> None:
+        if self.device not in get_args(DeviceName):
+            raise InputError(f"unknown device {self.device!r}. Choose from: {listing(get_args(DeviceName))}.")
+        if self.workers is not None and not (isinstance(self.workers, Integral) and self.workers > 0):
+            raise InputError(f"`workers` is {self.workers!r}. Give 1 or more, or leave it out for one a core.")
+
     @property
     def memory(self) -> int:
         return self.memory_limit or (self.cluster.memory if self.cluster else machine.memory()) // 2
@@ -57,11 +64,8 @@ class Resources:
 
 
 class Execution:
-    def __init__(
-        self, make_plan: Callable[[Budget], Plan], device: Device, resources: Resources, check: Callable[[State], None]
-    ) -> None:
-        """`check` sees each result, and may refuse the run before the rest is read."""
-        self._device, self._resources, self._check = device, resources, check
+    def __init__(self, make_plan: Callable[[Budget], Plan], device: Device, resources: Resources) -> None:
+        self._device, self._resources = device, resources
         self.budget, self.plan = self._planned(make_plan)
         wanted = resources.workers or min(machine.cores(), device.most_workers or machine.cores())
         self._threads = max(1, min(wanted, resources.memory // self.plan.bytes_per_worker, self.plan.units))
@@ -70,7 +74,8 @@ class Execution:
     def workers(self) -> int:
         return self._resources.cluster.threads if self._resources.cluster else self._threads
 
-    def results(self, units: Sequence[int]) -> Results:
+    def results(self, units: Sequence[int], check: Callable[[State], None]) -> Results:
+        """`check` sees each result, and may refuse the run before the rest is read."""
         plan, cluster, memory = self.plan, self._resources.cluster, self._resources.memory
         if min(plan.bytes_per_worker, self.budget.memory) > memory:
             raise InputError(
@@ -80,7 +85,7 @@ class Execution:
         results = cluster.run(plan, units, memory) if cluster else on_threads(plan, units, self._device, self._threads)
         with closing(results):
             for count, state in results:
-                self._check(state)
+                check(state)
                 yield count, state
 
     def _planned(self, make_plan: Callable[[Budget], Plan]) -> tuple[Budget, Plan]:

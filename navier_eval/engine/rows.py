@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -41,7 +40,7 @@ DIVERGENCE = "the prediction has diverged: its error is too large to square"
 class Finisher:
     def __init__(self, plan: Plan, pairing: Pairing, state: State) -> None:
         self._plan, self._pairing, self._state = plan, pairing, state
-        self.labels = cache(self._labels_of)
+        self._labels: dict[str, Sequence[Label]] = {}
         self.with_gaps: dict[str, None] = {}  # the references found to lack values that the prediction has
         self._places: dict[tuple[Axes, bytes], list[dict[str, Label]]] = {}
 
@@ -140,6 +139,11 @@ class Finisher:
             labels = [map(self.labels(axis).__getitem__, positions[axis].tolist()) for axis in axes]
             self._places[key] = [dict(zip(axes, each, strict=True)) for each in zip(*labels, strict=True)] or [{}]
         return self._places[key]
+
+    def labels(self, axis: str) -> Sequence[Label]:
+        if axis not in self._labels:
+            self._labels[axis] = self._labels_of(axis)
+        return self._labels[axis]
 
     def _labels_of(self, axis: str) -> Sequence[Label]:
         if axis == "channel":

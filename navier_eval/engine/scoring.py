@@ -9,7 +9,7 @@ from functools import cache, partial
 
 from navier_eval.arrays import ROLES, Integers
 from navier_eval.engine import provenance
-from navier_eval.engine.execution import Execution, Resources
+from navier_eval.engine.execution import Execution, Resources, Results
 from navier_eval.engine.gaps import empty_fields
 from navier_eval.engine.rows import Finisher
 from navier_eval.engine.spectra import finished_spectra
@@ -35,9 +35,7 @@ class Scoring:
         spectra = plan_spectra(binder)
         heavy_values = (len(heavy_views) + bool(spectra)) * math.prod(self._pairing.shape)
         self.device = resources.choose_device(arrays, heavy_values)
-        self.execution = Execution(
-            partial(make_plan, binder, self.bound, spectra), self.device, resources, self._refuse_unmatched
-        )
+        self.execution = Execution(partial(make_plan, binder, self.bound, spectra), self.device, resources)
         self.plan = self.execution.plan
 
         levels = [level.rows for scorer in scorers for level in scorer.levels]
@@ -47,6 +45,9 @@ class Scoring:
                 f"`by: [{', '.join(binder.by)}]` would give {rows:,} rows, and a report holds {MOST_ROWS:,}. "
                 "Name fewer axes or metrics, or use `select`."
             )
+
+    def results(self, units: Sequence[int]) -> Results:
+        return self.execution.results(units, self._refuse_unmatched)
 
     def fill(self, report: Report, state: State) -> None:
         pairing, finisher = self._pairing, Finisher(self.plan, self._pairing, state)

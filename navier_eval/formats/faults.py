@@ -28,5 +28,7 @@ class Reading:
             raise InputError(f"{self.name}: permission denied. Ask for read access to it.") from error
         if isinstance(error, OSError) and error.errno in EXHAUSTED:
             raise MachineError(f"{self.name}: {error.strerror} while reading it.") from error
+        if isinstance(error, OSError) and error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+            raise InputError(f"{self.name}: {error.strerror}. Check the path.") from error
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(f"{self.name}: damaged or cut short ({cause}). Copy or write it again.") from error

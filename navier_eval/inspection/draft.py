@@ -15,7 +15,7 @@ from navier_eval.config.loading import SIDES, Loaded
 from navier_eval.errors import InputError
 from navier_eval.inspection.survey import Survey
 from navier_eval.inspection.yaml_line import inline
-from navier_eval.locations import is_url, public
+from navier_eval.locations import is_url, local, public
 from navier_eval.metrics.catalogue import Catalogue, Plugin, suite
 from navier_eval.metrics.requests import DEFAULT_SUITE, Requests
 from navier_eval.reports.text import printable
@@ -95,11 +95,10 @@ def _keys(loaded: Loaded, plugins: Iterable[Plugin]) -> dict[str, Any]:
         keys["by"] = list(config.by)
     if config.metrics:
         requests = Requests(Catalogue(plugins))
-        for entry in config.metrics:
-            requests.add_entry(entry, loaded.metrics_origin, folder, named=True)
+        requests.add_entries(config.metrics, loaded.metrics_origin, folder, named=True)
         keys["metrics"] = [request.written() for request in requests]
     if config.suite:
-        keys["suite"] = [name if suite(name) else folder / Path(name).expanduser() for name in config.suite]
+        keys["suite"] = [name if suite(name) else local(name, folder) for name in config.suite]
     return keys
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import runpy
+import sys
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
@@ -23,7 +25,6 @@ from navier_eval.metrics import (
 )
 from navier_eval.metrics.declaration import Declaration
 from navier_eval.metrics.spectral_views import BANDS
-from navier_eval.metrics.trial import try_out
 
 FAMILIES = (
     plain,
@@ -74,12 +75,12 @@ class Catalogue:
         self._has_installed = False
         self.files: list[Path] = []
         for plugin in plugins:
-            if isinstance(plugin, str | Path):
+            if not isinstance(plugin, str | Path):
+                self._add(getattr(plugin, "__name__", ""), plugin)
+            elif Path(plugin) not in self.files:
                 self.files.append(Path(plugin))
                 for name, value in _run(Path(plugin)).items():
                     self._add(name, value)
-            else:
-                self._add(getattr(plugin, "__name__", ""), plugin)
 
     def metrics(self) -> list[Declaration]:
         self._add_installed()
@@ -109,7 +110,6 @@ class Catalogue:
         if isinstance(value, Declaration):
             if bands(value.name) or self._metrics.setdefault(key(value.name), value) is not value:
                 raise InputError(f"a plugin declares {value.name!r}, but that name is taken. Give it another.")
-            try_out(value)
         elif isinstance(value, list | tuple) and all(isinstance(each, Declaration) for each in value):
             for each in value:
                 self._add(name, each)
@@ -124,12 +124,15 @@ class Catalogue:
 
 
 def _run(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"{path}: no such plugin file. Give --plugin the path of a Python file.")
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InputError(f"{path}: no such plugin file, or no access to it. Give --plugin the path of a Python file.")
+    sys.path.append(folder := str(path.resolve().parent))  # like a script, it may import the modules beside it
     try:
         return runpy.run_path(str(path), run_name=f"navier_eval_plugin_{path.stem}")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{path}: the plugin raised {type(error).__name__}: {error}. Correct it.") from error
+    finally:
+        del sys.path[-1 - sys.path[::-1].index(folder)]
 
 
 @cache

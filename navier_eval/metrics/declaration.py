@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from math import inf
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import BeforeValidator, Field
 
 from navier_eval.arrays import Floats, Values
 from navier_eval.config.schema import Statistic
+from navier_eval.errors import InputError, suggestion
 from navier_eval.metrics.grid import Grid
 from navier_eval.metrics.moments import Moments
 from navier_eval.metrics.views import View
@@ -65,6 +66,12 @@ class Declaration:
     per: tuple[str, ...] = ()
     options: tuple[Option, ...] = ()
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "per", tuple(_axes(self.per)))
+        for word, kind in [(self.direction, Direction), *((axis, _Axis) for axis in self.per)]:
+            if word not in get_args(kind):
+                raise InputError(f"the metric {self.name} names {word!r}. {suggestion(word, get_args(kind))}")
+
     @property
     def all_options(self) -> tuple[Option, ...]:
         return (*self.options, NAME)
@@ -92,6 +99,7 @@ class Metric(Declaration):
     undefined: str = "the denominator is zero"  # the reason for a value that is not finite
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.formula is mean_term and self.term is None:
             raise TypeError(f"Metric {self.name!r} needs a formula or a term")
 

@@ -67,7 +67,7 @@ class FunctionalMetric(Metric):
             best=best,
             range=FUNCTIONAL.range,
             units=None,
-            per=tuple(per),
+            per=(per,) if isinstance(per, str) else tuple(per),
             options=JUDGING,
         )
 
@@ -107,12 +107,12 @@ class Call(View):
         try:
             with self.one_at_a_time:
                 result = self.function(outputs, labels)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(f"the function {self.name} raised {type(error).__name__}: {error}. Correct it.") from error
         values = result if isinstance(result, Mapping) and result else {"": result}
         try:
-            return {str(key): float(np.asarray(value).item()) for key, value in values.items()}
-        except (TypeError, ValueError):
+            return {str(key): _number(value) for key, value in values.items()}
+        except (TypeError, ValueError, RuntimeError):
             raise InputError(
                 f"the function {self.name} must return a dict of single numbers. "
                 "For one value a sample, use `per: [sample]` with `by: [sample]`."
@@ -129,3 +129,8 @@ class Call(View):
             shape += [1 if axis is None else own.shape[axis] for axis in variable.axes]
             arrays[variable.name] = np.ascontiguousarray(own.transpose([*rest, *order])).reshape(shape)
         return arrays
+
+
+def _number(value: Any) -> float:
+    """A tensor gives its own value: NumPy cannot take one that has gradients or lies on a GPU."""
+    return float((value if hasattr(value, "item") else np.asarray(value)).item())

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,11 @@ from navier_eval.config.checking import checked
 from navier_eval.config.schema import Config, MetricEntry
 from navier_eval.config.yaml_file import read_yaml
 from navier_eval.errors import InputError, suggestion
-from navier_eval.metrics.catalogue import SUITES, Catalogue, bands, key, suite
+from navier_eval.locations import local
+from navier_eval.metrics.catalogue import BUILT_IN, SUITES, Catalogue, bands, key, suite
 from navier_eval.metrics.declaration import Declaration, Options
 from navier_eval.metrics.functional import FUNCTIONAL, FunctionalMetric
+from navier_eval.metrics.trial import try_out
 
 DEFAULT_SUITE = "data_standard"
 DEFAULT_WITH_LATITUDES = "latitude_weighted_rmse"
@@ -58,21 +62,19 @@ class Requests:
     def add_config(self, config: Config, where: str, folder: Path, *, named: bool = True) -> None:
         for name in config.suite:
             self.add_suite(name, where, folder)
-        for entry in config.metrics:
-            self.add_entry(entry, where, folder, named=named)
+        self.add_entries(config.metrics, where, folder, named=named)
 
     def add_suite(self, name: str, where: str, folder: Path) -> None:
         if members := suite(name):
-            for member in members:
-                self.add_entry(member, where, folder, named=False)
+            self.add_entries(members, where, folder, named=False)
             return
-        path = folder / Path(name).expanduser()
-        if not path.is_file() and path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        path = local(name, folder)
+        if path.suffix.lower() not in (".yaml", ".yml", ".json") and not os.path.isfile(path):  # noqa: PTH113
             raise InputError(f"{where}: unknown suite {name!r}. {suggestion(name, SUITES)} A YAML file will do too.")
+        content = read_yaml(path)
         if path.resolve() in self.files:
             return
         self.files.append(path.resolve())
-        content = read_yaml(path)
         content = content if isinstance(content, Mapping) else {"metrics": content}
         if others := set(content) - {"suite", "metrics"} or not any(content.values()):
             raise InputError(
@@ -81,18 +83,18 @@ class Requests:
             )
         self.add_config(checked(Config, content, str(path), path.parent), str(path), path.parent, named=False)
 
-    def add_entry(self, entry: MetricEntry, where: str, folder: Path, *, named: bool) -> None:
-        for name, given in _single_metrics(entry):
+    def add_entries(self, entries: Iterable[MetricEntry], where: str, folder: Path, *, named: bool) -> None:
+        listed: dict[str, Request] = {}
+        for name, given in chain.from_iterable(map(_single_metrics, entries)):
             try:
                 request = self._request(name, given, folder, named)
             except InputError as error:
                 raise InputError(f"{where}: {error}") from None
-            earlier = self._by_name.get(key(request.name))
-            if earlier and (earlier.named or not named) and not given:
-                request = replace(earlier, named=earlier.named or named)
-            elif earlier and earlier.named and (earlier.metric, earlier.options) != (request.metric, request.options):
+            first = listed.setdefault(key(request.name), request)
+            if first is not request and first.written() != request.written():
                 raise InputError(f"{where}: two metrics are called {request.name!r}. Give one the option `name`.")
-            self._by_name[key(request.name)] = request
+            if named or given or key(request.name) not in self._by_name:
+                self._by_name[key(request.name)] = request
 
     def _request(self, name: str, given: Mapping[str, Any], folder: Path, named: bool) -> Request:
         metric = self._catalogue.metric(name)
@@ -108,6 +110,8 @@ class Requests:
             if options["function"] is None:
                 raise InputError("functional needs the option `function`: the name of a function in a plugin.")
             metric = FunctionalMetric(self._catalogue.function(options["function"]), options["function"])
+        if key(metric.name) not in BUILT_IN:
+            try_out(metric, options)
         return Request(metric, options, named)
 
 

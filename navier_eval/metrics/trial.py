@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import numpy as np
 
+from navier_eval.arrays import SPACE, Floats
 from navier_eval.errors import InputError
-from navier_eval.metrics.declaration import Declaration, Metric
+from navier_eval.metrics.declaration import Declaration, Metric, Options
 from navier_eval.metrics.moments import COLUMNS, Moments
 
 GROUPS = 2  # more than one, since a formula must take arrays
 
 
-def try_out(metric: Declaration) -> None:
+def try_out(metric: Declaration, options: Options) -> None:
     if not isinstance(metric, Metric) or metric.view:
         return
-    options = {option.name: option.default for option in metric.all_options}
-    ones = np.ones(GROUPS)
+    ones, block = np.ones(GROUPS), np.ones((GROUPS,) * (SPACE + 1))
     try:
         with np.errstate(all="ignore"):
             if metric.term:
-                np.copyto(ones.copy(), metric.term(ones, ones))
-            if None not in (option.default for option in metric.options):
-                moments = Moments(np.ones((GROUPS, COLUMNS)), options, dict.fromkeys(metric.statistics, ones))
-                np.copyto(ones.copy(), metric.formula(moments))
+                _check(metric.term(block, block), block)
+            moments = Moments(np.ones((GROUPS, COLUMNS)), options, dict.fromkeys(metric.statistics, ones))
+            _check(metric.formula(moments), ones)
     except Exception as error:
         raise InputError(
             f"the metric {metric.name} raised {type(error).__name__}: {error}. "
             "Correct it: a formula and a term take arrays, and give one value for each entry."
         ) from error
+
+
+def _check(result: Floats, like: Floats) -> None:
+    """A result that was averaged already would broadcast, and give every row the same number."""
+    if np.shape(result) != like.shape:
+        raise ValueError(f"{like.size} entries gave a result of size {np.size(result)}")
+    np.copyto(like.copy(), result)

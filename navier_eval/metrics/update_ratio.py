@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, Tag
@@ -16,7 +17,7 @@ RUNS = ("finetune", "scratch")
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Updates = Annotated[
     Annotated[Amount, Tag("<count>")] | Annotated[Location, Tag("<curve>")],
-    Discriminator(lambda value: "<count>" if str(value).replace(".", "", 1).lstrip("-").isdigit() else "<curve>"),
+    Discriminator(lambda v: "<curve>" if isinstance(v, str | PathLike) and not str(v).isdigit() else "<count>"),
 ]
 
 

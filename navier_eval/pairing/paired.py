@@ -55,7 +55,7 @@ class Paired:
             prediction=quantities.converted(prediction, found.prediction, found.target, self._log),
             target=self._quantity(found.target, config.target, found.target),
             matched=found.matched,
-            labels=self._role_labels,
+            labels=partial(_role_labels, frame),
             samples_are_times=((sample := frame.axis(SAMPLE)) is not None and sample.kind == "date")
             or found.target.placements[0].by_valid_time,
             latitude=self._degrees("lat"),
@@ -236,14 +236,6 @@ class Paired:
         lone = self._frame.shape[MEMBER] == 1 and "member" not in self.config.by
         return frozenset(ROLES[n] for n in self._frame.dimensions if n < CHANNEL and not (n == MEMBER and lone))
 
-    def _role_labels(self, role: str) -> Sequence[Label]:
-        if (dimension := self._frame.dimensions.get(ROLES.index(role))) is None:
-            return range(1)
-        if dimension.own.labels and dimension.axis.labels:
-            return dimension.axis.labels.shown()
-        kept = dimension.axis.kept
-        return kept if isinstance(kept, range) else kept.tolist()
-
     def _space_axis(self, number: int) -> SpaceAxis:
         axis = self._frame.dimensions[number].axis
         coordinate = axis.labels.values if axis.labels and axis.kind == "number" else None
@@ -253,6 +245,15 @@ class Paired:
 
     def _degrees(self, key: str) -> Floats | None:
         return self._frame.points[key].astype(np.float64) if key in self._frame.points else None
+
+
+def _role_labels(frame: Frame, role: str) -> Sequence[Label]:
+    if (dimension := frame.dimensions.get(ROLES.index(role))) is None:
+        return range(1)
+    if dimension.own.labels and dimension.axis.labels:
+        return dimension.axis.labels.shown()
+    kept = dimension.axis.kept
+    return kept if isinstance(kept, range) else kept.tolist()
 
 
 def _input(side: Placed) -> Record:

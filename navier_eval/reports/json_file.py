@@ -31,9 +31,24 @@ def to_json(report: Report) -> bytes:
 
 def with_a_row_a_line(frame: object, results: Sequence[object]) -> bytes:
     """The indented frame with its empty `results` filled in, so that a new baseline makes a readable diff."""
-    text = msgspec.json.format(msgspec.json.encode(frame, enc_hook=plain), indent=2)
+    text = formatted(frame, indent=2)
     before, _, after = text.partition(b'"results": []')
     return b"".join([before, b'"results": ', _a_line_each(results, b"  "), after, b"\n"])
+
+
+def formatted(value: object, indent: int) -> bytes:
+    return msgspec.json.format(
+        msgspec.json.encode(as_unicode(msgspec.to_builtins(value, enc_hook=plain))), indent=indent
+    )
+
+
+def as_unicode(value: Any) -> Any:
+    """A file's name may hold bytes that are no text in the locale, and JSON cannot."""
+    if isinstance(value, str):
+        return value.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    if isinstance(value, dict):
+        return {as_unicode(key): as_unicode(each) for key, each in value.items()}
+    return list(map(as_unicode, value)) if isinstance(value, list | tuple) else value
 
 
 def _a_line_each(rows: Sequence[object], indent: bytes) -> bytes:

@@ -84,9 +84,10 @@ class _Opener:
             self.left_out |= left_out
             choices.append(chosen)
         if not (fields := self._fields(choices, optional=True)):
+            others = listing(f"{name} is {why}" for name, why in self.left_out.items()) or "it holds nothing"
             raise InputError(
-                f"{self.subject}: it has no numeric data variables (only {listing(self.left_out) or 'nothing'}). "
-                "Name what to read with `variables`."
+                f"{self.subject}: it has no numeric data variables ({others}). "
+                "Store the data as real numbers, or name it with `variables`."
             )
         return naming.channels_of(fields, self.subject)
 

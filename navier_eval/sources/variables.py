@@ -54,7 +54,7 @@ def base(path: str) -> str:
 def by_default(dataset: Dataset, for_mask: bool) -> tuple[list[Choice], dict[str, str]]:
     """The data variables, and the others with the reason why they are not."""
     variables = dataset.variables
-    left_out = {path: "not numbers" for path, each in variables.items() if each.dtype.kind not in "biuf"}
+    left_out = {path: "not real numbers" for path, each in variables.items() if each.dtype.kind not in "biuf"}
     if len(variables) > 1:
         left_out |= _describing(dataset)
         unnamed = [path for path in variables if path not in left_out and not has_names(variables[path].dims)]

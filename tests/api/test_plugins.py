@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from navier_eval import FunctionalMetric, InputError, Metric, evaluate, read_report
+from navier_eval import FunctionalMetric, InputError, Metric, Option, evaluate, read_report
 
 DIMS = ["sample", "x", "y", "channel"]
 PLUGIN = """
@@ -44,6 +44,24 @@ def test_a_plugin_file(cli, flow):
     assert "mean |e / t|" in cli("metrics", "mape", *flags[2:]).out
 
 
+def test_a_plugin_imports_its_neighbours_and_cannot_end_the_run(cli, flow):
+    Path("code").mkdir()
+    Path("code/neighbour.py").write_text(PLUGIN)
+    Path("code/plugin.py").write_text("from neighbour import mape")
+    Path("script.py").write_text("raise SystemExit")
+    assert cli("run", "p.h5", "t.h5", "-m", "mape", "--plugin", "code/plugin.py").status == 0
+    assert cli("run", "p.h5", "t.h5", "--plugin", "script.py").status == 2
+
+
+def test_a_declaration_is_checked_and_takes_per_as_the_option_does(flow):
+    p, t = flow
+    metrics = [Metric("mine", "", lambda m: m.max_error, per="field"), FunctionalMetric(lambda p, t: 1, per="sample")]
+    assert evaluate(sides(p, t), metrics=metrics).value("mine") == pytest.approx(abs(p - t).max((1, 2)).mean())
+    for slip, meant in ({"per": ["samples"]}, "sample"), ({"direction": "high"}, "higher"):
+        with pytest.raises(InputError, match=f"Did you mean '{meant}'"):
+            Metric("mine", "", lambda m: m.mse, **slip)
+
+
 def test_an_entry_point(cli, flow, tmp_path):
     (tmp_path / "mine.py").write_text(PLUGIN)
     info = tmp_path / "mine-1.0.dist-info"
@@ -77,6 +95,10 @@ def test_a_function_cannot_hide_a_diverged_prediction(flow):
         (FunctionalMetric(lambda p, t: {"mae": 1}), "two results are called 'mae'"),
         (Metric("RMSE", "", lambda m: m.mse), "name is taken"),
         (Metric("mine", "", lambda m: m.absent), "mine raised AttributeError"),
+        (Metric("mine", term=lambda p, t: abs(p - t).mean()), "one value for each entry"),
+        (Metric("mine", "", lambda m: m.mse.max()), "one value for each entry"),
+        (Metric("mine", "", lambda m: m.mse * m.options["k"], options=(Option("k", float, None, ""),)), "TypeError"),
+        (FunctionalMetric(lambda p, t: sys.exit(0), "mine"), "mine raised SystemExit"),
         (Metric("mine", term=lambda p, t: p.absent), "raised AttributeError"),
     ],
 )

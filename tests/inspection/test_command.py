@@ -55,7 +55,7 @@ def test_one_file(cli):
         "time sample 5 2020-02-27T00:00:00",
         "lat space (lat) 5",
     )
-    shows(called, "1 jump, first after 2020-02-28T00:00:00", "Left out: name (not numbers)", "Channels: t2m, z")
+    shows(called, "1 jump, first after 2020-02-28T00:00:00", "Left out: name (not real numbers)", "Channels: t2m, z")
 
 
 def test_a_huge_file_is_sampled_to_its_end(cli):

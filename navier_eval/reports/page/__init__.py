@@ -9,4 +9,4 @@ from navier_eval.reports.verdict import Verdict
 def to_html(report: Report, verdict: Verdict | None = None) -> bytes:
     from navier_eval.reports.page.document import report_page  # matplotlib is slow to import
 
-    return report_page(report, verdict).encode()
+    return report_page(report, verdict).encode(errors="backslashreplace")

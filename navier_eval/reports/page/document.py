@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from navier_eval.reports.json_file import plain
+from navier_eval.reports.json_file import formatted
 from navier_eval.reports.model import Report
 from navier_eval.reports.page import maps, spectra
 from navier_eval.reports.page.curves import curves
@@ -57,5 +56,5 @@ def render(template: str, **values: Any) -> str:
 
 
 def _as_json(value: Any, indent: int = 2) -> str:
-    text = msgspec.json.format(msgspec.json.encode(value, enc_hook=plain), indent=indent).decode()
+    text = formatted(value, indent).decode()
     return text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}… (the rest is in the JSON report)"
