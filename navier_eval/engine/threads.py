@@ -9,8 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice, repeat
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from navier_eval.engine.state import State
 from navier_eval.engine.worker import Worker
 from navier_eval.kernels.devices import Device
@@ -39,6 +37,8 @@ def on_threads(plan: Plan, units: Sequence[int], device: Device, workers: int) -
     if min(workers, len(units)) <= 1:
         yield from zip(repeat(1), map(Worker(plan, device.backend()).run, units))
         return
+    from threadpoolctl import threadpool_limits
+
     local = threading.local()
 
     def run(unit: int) -> State:

@@ -15,7 +15,6 @@ from navier_eval.cli import app
 from navier_eval.cli.exits import exit_status
 
 VARIABLES = [f"v{number:02}" for number in range(24)]  # each is a unit of its own
-TRIAL = 2  # a term is first tried out on no more values than this
 CONFIG = {
     "prediction": "prediction.nc",
     "target": "target.nc",
@@ -26,14 +25,15 @@ CONFIG = {
     "by": ["channel", "step", "region"],
 }
 # A metric that logs each call, and that runs the file `hook` beside it, so that a test can act in the middle of a run.
-PLUGIN = f"""
+PLUGIN = """
+import sys
 from pathlib import Path
 from navier_eval import Metric
 
-FOLDER, TRIAL = Path(__file__).resolve().parent, {TRIAL}
+FOLDER = Path(__file__).resolve().parent
 
 def term(p, t):
-    if p.size <= TRIAL:
+    if sys._getframe(1).f_code.co_name == "try_out":
         return p
     with (FOLDER / "calls").open("a") as log:
         log.write(".")
@@ -95,6 +95,11 @@ def cli(job, capsys):
         return Done(exit_status(app, arguments), capsys.readouterr().err)
 
     return call
+
+
+def on_trial():
+    """Whether the term that calls this is only being tried out, before the run."""
+    return sys._getframe(2).f_code.co_name == "try_out"
 
 
 def configure(**keys):

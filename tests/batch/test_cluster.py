@@ -20,7 +20,6 @@ from navier_eval.batch import connecting, tasks
 from navier_eval.batch.state_file import read_state
 from tests.batch.conftest import (
     HOOKED,
-    TRIAL,
     VARIABLES,
     assert_refused,
     assert_same,
@@ -28,6 +27,7 @@ from tests.batch.conftest import (
     configure,
     fields,
     hook,
+    on_trial,
     wait_until,
 )
 
@@ -77,7 +77,7 @@ def test_a_scheduler_file_a_bare_address_and_credentials(cli, client):
 def test_the_plan_and_the_buffers_are_made_once_on_each_worker(job, client, monkeypatch):
     class Term:
         def __call__(self, p, t):
-            if p.size <= TRIAL:
+            if on_trial():
                 return p
             frame = sys._getframe()
             while type(frame.f_locals.get("self")).__name__ != "Worker":
@@ -170,7 +170,7 @@ def test_one_worker_is_used_for_each_gpu(job, client, tmp_path):
         cupy.cuda.runtime.getDeviceProperties = lambda index: {"name": b"Emulated GPU", "uuid": b"1", "pciBusID": 1}
 
     def term(p, t):
-        if p.size > TRIAL:
+        if not on_trial():
             (job / f"{type(p).__module__} in {os.getpid()}").touch()
         return p - t
 

@@ -133,7 +133,7 @@ def test_a_prediction_with_nan_fails_the_merge(cli):
         ("--shard /4 --state s", "I/N"),
         ("--state r.json -o r.json", "same file"),
         ("--memory-limit 4", "4GB"),
-        ("--scheduler tcp://127.0.0.1:1 --workers 2", "--workers"),
+        ("--scheduler scheduler.json --workers 2", "--workers"),
     ],
 )
 def test_wrong_calls_write_nothing(cli, flags, words):

@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from navier_eval import InputError, Metric, evaluate, machine
 from navier_eval.cli.progress import Lines
-from tests.batch.conftest import TRIAL, started
+from tests.batch.conftest import on_trial, started
 
 V1 = "5:memory:/slurm/job/step\n3:cpu,cpuacct:/slurm/job\n0::/\n"
 V1_MOUNTS = (
@@ -64,7 +64,8 @@ def test_blas_has_one_thread_while_we_have_several(job):
     seen = set()
 
     def term(p, t):
-        seen.update(pool["num_threads"] for pool in threadpool_info() if p.size > TRIAL)
+        if not on_trial():
+            seen.update(pool["num_threads"] for pool in threadpool_info())
         return p - t
 
     with threadpool_limits(2):
