@@ -100,8 +100,11 @@ class DaskCluster:
             def submit(branch: Sequence[int]) -> tuple[int, Future[Any]]:
                 parts = list(_cut(branch, in_task))
                 keys = [(f"{name}-score", part[0]) for part in parts]
-                scored = self._client.map(tasks.score, parts, job=job, key=keys, workers=where)
-                return len(branch), self._client.submit(tasks.merge, *scored, key=(f"{name}-merge", branch[0]))
+                # With no timeout, earlier branches always go first, as progress and stored state count in that order.
+                scored = self._client.map(tasks.score, parts, job=job, key=keys, workers=where, fifo_timeout="0ms")
+                return len(branch), self._client.submit(
+                    tasks.merge, *scored, key=(f"{name}-merge", branch[0]), priority=1
+                )
 
             try:
                 while True:

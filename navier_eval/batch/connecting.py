@@ -31,7 +31,8 @@ def connected(scheduler: str, device: DeviceName, patience: float, say: Callable
 
     from navier_eval.batch.cluster import DaskCluster
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks for what we report in a line
+    for name in ("distributed", "distributed.client"):  # they log tracebacks for what we report in a line
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=CONNECTING, set_as_default=False, name="navier-eval")
     except OSError:
