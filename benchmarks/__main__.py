@@ -40,7 +40,7 @@ def shape(name: str, scale: float, *, cold: bool = False) -> None:
         evict(folder)  # so that no timing shares the disk with the writing
         before = partial(evict, folder) if cold else tuple
         ours, limit = run(folder, runs=4, before=before), timed([*PEER, "limit", folder], before=before)
-        peers = {peer: timed([*PEER, peer, folder], 2, before) for peer in ("loop", "xarray")}
+        peers = {peer: timed([*PEER, peer, folder], runs, before) for peer, runs in (("loop", 2), ("xarray", 1))}
         value = navier_eval.read_report(folder / "report.json").results[0].value
         in_python = math.nan if cold else seconds(lambda: navier_eval.evaluate(folder / "eval.yaml"), 2)
     for peer, timing in peers.items():

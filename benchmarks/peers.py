@@ -63,7 +63,20 @@ def with_xarray(folder: Path, config: dict) -> float | None:
     results = [x.mean(over) for part in parts for x in (part**2, abs(part), part)]
     if "mean_l2_rel" in config["metrics"]:
         results[1:] = [np.sqrt((error**2).sum("x") / (t**2).sum("x")).mean("sample")]
-    return float(np.sqrt(dask.compute(*results)[0].to_array().mean()))
+    results = dask.compute(*results)
+    if "sample" in config.get("by", []):
+        write_rows(folder, [each.fields.values for each in results])
+    return float(np.sqrt(results[0].to_array().mean()))
+
+
+def write_rows(folder: Path, tables: list) -> None:
+    """A record for each metric and position, as a report has."""
+    import numpy as np
+    import pandas as pd
+
+    values = np.stack(tables)
+    index = pd.MultiIndex.from_product(map(range, values.shape), names=["metric", "sample", "step", "channel"])
+    pd.DataFrame({"value": values.ravel()}, index).reset_index().to_json(folder / "peer.json", orient="records")
 
 
 def with_numpy_loop(folder: Path, config: dict) -> float:
@@ -75,7 +88,7 @@ def with_numpy_loop(folder: Path, config: dict) -> float:
         import netCDF4
 
         pairs = ((np.asarray(netCDF4.Dataset(file)["fields"]), t.fields[n : n + 1].values) for n, file in enumerate(p))
-        return errors(pairs, t.fields, config)
+        return errors(pairs, t.fields, folder, config)
     if "member" in p.dims:
         return crps(p.fields, t.fields)
     if "lead_time" in p.dims:
@@ -90,10 +103,10 @@ def with_numpy_loop(folder: Path, config: dict) -> float:
                 a, b = (side[name].variable[start : start + step].values for side in (p, t))
                 yield a, np.roll(b[..., ::-1, :], b.shape[-1] // 2, -1) if rolled else b.transpose(order)
 
-    return errors(pairs(), first, config)
+    return errors(pairs(), first, folder, config)
 
 
-def errors(pairs, like, config: dict) -> float:
+def errors(pairs, like, folder: Path, config: dict) -> float:
     import numpy as np
 
     over = tuple(axis for axis, dim in enumerate(like.dims) if dim not in config.get("by", ["channel"]))
@@ -109,13 +122,16 @@ def errors(pairs, like, config: dict) -> float:
             gaps = np.isnan(error)
             error[gaps], count = 0, count - gaps.sum()
         squared = error * error
-        squares += squared.sum(over).sum(dtype="f8")
+        others.append(squared.sum(over))
+        squares += others[-1].sum(dtype="f8")
         if "mean_l2_rel" in config["metrics"]:
             others.append(np.sqrt(squared.sum(1) / (t * t).sum(1)).sum(0))
             continue
         absolute = abs(error)
         others += [absolute.sum(over), error.sum(over)]
         others += [x[box].sum(over) for box in boxes for x in (squared, absolute, error)]
+    if "sample" in config.get("by", []):
+        write_rows(folder, [np.concatenate(others[metric::3]) for metric in range(3)])
     return float(np.sqrt(squares / count))
 
 

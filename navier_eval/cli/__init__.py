@@ -53,6 +53,7 @@ def main() -> NoReturn:
         os.environ[name] = "1"
     # A stream that was closed, as with `>&-`, is None.
     sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # or it searches every installed package for some
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     status = exit_status(app, sys.argv[1:])
-    os._exit(status)  # outputs are closed; tearing down numba, or waiting for threads after Ctrl-C, is slow
+    os._exit(status)  # outputs are closed; tearing down the libraries, or waiting for threads after Ctrl-C, is slow

@@ -26,7 +26,7 @@ np.empty(30 << 20, np.uint8)
 
 
 class Cpu(Backend):
-    piece_values = 2**17  # a view's float64 arrays stay in cache, and outlast the Python around them
+    piece_values = 2**18  # small enough for the caches, and large enough that the Python around it leaves the GIL free
 
     def __init__(self) -> None:
         # A tile for each operand, and then room for a row of moments.

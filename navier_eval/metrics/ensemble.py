@@ -35,11 +35,14 @@ class Crps(OfMembers):
 
     def __call__(self, pair: Pair) -> Pair:
         xp, members = pair.xp, pair.p.shape[MEMBER]
-        ranked = xp.moveaxis(pair.error, MEMBER, -1).copy(order="C")  # sorting is fastest along memory
+        ranked = xp.moveaxis(pair.p, MEMBER, -1).copy(order="C")  # sorting is fastest along memory
+        ranked -= xp.moveaxis(pair.t, MEMBER, -1)
         ranked.sort(axis=-1)
         excess = xp.asarray((2 * np.arange(members) - (members - 1)) / (members - 1))
-        crps = abs(pair.error).sum(MEMBER) - xp.einsum("...m,m->...", ranked, excess)
-        return pair.derived(xp.expand_dims(crps / members, MEMBER), 0.0 * pair.t)
+        apart = xp.einsum("...m,m->...", ranked, excess)
+        crps = (xp.einsum("...m->...", xp.abs(ranked, out=ranked)) - apart) / members  # NaN if any member is
+        weights = None if pair.weights is None else pair.weights.mean(MEMBER, keepdims=True)
+        return Pair(xp.expand_dims(crps, MEMBER), 0.0 * pair.t, weights, pair.box)
 
 
 class Spread(OfMembers):

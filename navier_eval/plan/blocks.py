@@ -72,7 +72,8 @@ def cut_blocks(shape: Shape, sides: Sequence[Storage], whole: Collection[int], *
     visits, sharing = None, 1
     if target.times is not None:
         corners = target.times[np.ix_(edges[SAMPLE][:-1], edges[STEP][:-1])]
-        visits, sharing = np.argsort(corners, axis=None, kind="stable"), min(corners.shape)
+        visits = np.argsort(corners, axis=None, kind="stable")
+        sharing = min(corners.shape) if block[SAMPLE] == block[STEP] == 1 else 1
     return Blocks(tuple(edges), tuple(block), order, visits, sharing)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple, Protocol
 
 from navier_eval.errors import listing
@@ -56,14 +57,15 @@ class Grid:
 def grids(report: Report, most_channels: int, most_others: int) -> list[Grid]:
     """The channels come first, with the overall row after them; then ever finer rows."""
     found: dict[tuple[str, ...], Grid] = {}
-    for row in report.results:
-        if (axes := tuple(row.at)) not in found:
-            found[axes] = Grid(axes)
-        grid, labels = found[axes], tuple(row.at.values())
-        if labels in grid.places or len(grid.places) < (most_channels if _is_channels(axes) else most_others):
-            grid.places.setdefault(labels, {})[row.metric] = row
-        else:
-            grid.left_out += 1
+    for _, run in groupby(report.results, lambda row: (row.metric, len(row.at))):
+        rows = list(run)  # a metric's rows along the same axes, of which there may be millions
+        axes = tuple(rows[0].at)
+        grid, most = found.setdefault(axes, Grid(axes)), most_channels if _is_channels(axes) else most_others
+        grid.left_out += len(rows)
+        for row in rows[:most]:
+            if (labels := tuple(row.at.values())) in grid.places or len(grid.places) < most:
+                grid.places.setdefault(labels, {})[row.metric] = row
+                grid.left_out -= 1
     ordered = sorted(found.values(), key=lambda grid: (not grid.axes, not _is_channels(grid.axes), len(grid.axes)))
     if () in found and len(ordered) > 1:
         ordered[0].places |= ordered.pop().places
