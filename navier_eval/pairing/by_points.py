@@ -6,7 +6,7 @@ import numpy as np
 
 from navier_eval.arrays import SPACE, Shape
 from navier_eval.pairing import points
-from navier_eval.pairing.operand import Line, simplest, tabled, through
+from navier_eval.pairing.indices import Line, simplest, tabled, through
 from navier_eval.pairing.placer import Placer
 from navier_eval.sources import Axis
 from navier_eval.sources.labels import Labels

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from navier_eval.arrays import SAMPLE, STEP
-from navier_eval.pairing.operand import simplest
+from navier_eval.pairing.indices import simplest
 from navier_eval.pairing.placement import Leeway, timeline
 from navier_eval.pairing.placer import Placer, both_called_time
 from navier_eval.sources import Axis, times

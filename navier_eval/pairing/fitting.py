@@ -14,7 +14,7 @@ from navier_eval.arrays import CHANNEL, SPACE, Floats
 from navier_eval.errors import InputError, listing, suggestion
 from navier_eval.pairing import slots
 from navier_eval.pairing.channels import at_level, by_stem, differ
-from navier_eval.pairing.operand import Index, tabled, through
+from navier_eval.pairing.indices import Index, tabled, through
 from navier_eval.pairing.placement import Leeway, Placement, refusal
 from navier_eval.pairing.placing import place
 from navier_eval.pairing.sides import Placed

@@ -14,7 +14,7 @@ from navier_eval.arrays import CHANNEL, ROLES, SAMPLE, SPACE, STEP
 from navier_eval.config.schema import Align, Selection, Span
 from navier_eval.errors import InputError, Lacking
 from navier_eval.pairing import points
-from navier_eval.pairing.operand import Index, along, tabled, through
+from navier_eval.pairing.indices import Index, along, tabled, through
 from navier_eval.sources import Axis, Field, times
 from navier_eval.sources.labels import Labels, Positions, take
 from navier_eval.sources.roles import TIME, key_of

@@ -17,9 +17,10 @@ from navier_eval.locations import is_url
 from navier_eval.pairing import provenance, quantities, statistics, weights
 from navier_eval.pairing.fitting import Context
 from navier_eval.pairing.frame import Frame
+from navier_eval.pairing.indices import Line
 from navier_eval.pairing.matching import match
 from navier_eval.pairing.model import Fitted, PairedChannel, Pairing, Quantity, SpaceAxis
-from navier_eval.pairing.operand import Line, Operand
+from navier_eval.pairing.operand import Operand
 from navier_eval.pairing.sides import Placed
 from navier_eval.pairing.statistics import KINDS, Loaded
 from navier_eval.sources.labels import Label

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from navier_eval.arrays import Shape
 from navier_eval.errors import InputError
-from navier_eval.pairing.operand import Index, through
+from navier_eval.pairing.indices import Index, through
 from navier_eval.sources import Axis, Channel, Field, Source, times
 from navier_eval.sources.labels import Labels, repeated
 

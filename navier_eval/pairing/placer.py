@@ -7,7 +7,7 @@ import numpy as np
 from navier_eval.arrays import Integers
 from navier_eval.errors import InputError
 from navier_eval.pairing.frame import Frame
-from navier_eval.pairing.operand import Index, Line, simplest, varying
+from navier_eval.pairing.indices import Index, Line, simplest, varying
 from navier_eval.pairing.placement import Leeway, Placement, refusal
 from navier_eval.sources import Axis, Field, Source
 from navier_eval.sources.labels import Labels, find, repeated

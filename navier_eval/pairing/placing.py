@@ -9,7 +9,7 @@ from navier_eval.errors import listing
 from navier_eval.pairing.by_points import by_points, points_move
 from navier_eval.pairing.by_time import by_cycle, by_valid_time
 from navier_eval.pairing.frame import Frame
-from navier_eval.pairing.operand import varying
+from navier_eval.pairing.indices import varying
 from navier_eval.pairing.placement import Leeway, Placement
 from navier_eval.pairing.placer import Placer, both_called_time
 from navier_eval.sources import Axis, Field, Source, times

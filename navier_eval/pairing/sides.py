@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from navier_eval.arrays import CHANNEL, SPACE, cut, whole
 from navier_eval.pairing.frame import Frame
-from navier_eval.pairing.operand import Line, Operand, tabled, within
+from navier_eval.pairing.indices import Line, tabled, within
+from navier_eval.pairing.operand import Operand
 from navier_eval.pairing.placement import Placement
 from navier_eval.pairing.placing import place
 from navier_eval.sources import Channel, Source

@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import TypeAlias
 
 from navier_eval.arrays import Shape
-from navier_eval.pairing.operand import Index, Line, along, varying
+from navier_eval.pairing.indices import Index, Line, along, varying
 from navier_eval.pairing.sides import Placed
 from navier_eval.sources import Axis
 

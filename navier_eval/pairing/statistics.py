@@ -19,7 +19,8 @@ from navier_eval.locations import is_url
 from navier_eval.pairing import provenance
 from navier_eval.pairing.fitting import Context, Fitter, from_list, from_mapping, refuse_unknown
 from navier_eval.pairing.frame import Frame
-from navier_eval.pairing.operand import Index, Mapped, Operand
+from navier_eval.pairing.indices import Index
+from navier_eval.pairing.operand import Mapped, Operand
 from navier_eval.sources import Channel, Source, open_source
 from navier_eval.sources.units import conversion
 

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from navier_eval.errors import Lacking
-from navier_eval.pairing.operand import Line
+from navier_eval.pairing.indices import Line
 from tests.pairing.made import LAT, LON, field, forecast, hours, labels, paired, perfect, read, refused, truth
 
 

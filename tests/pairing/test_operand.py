@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from navier_eval.arrays import CHANNEL, extent
 from navier_eval.formats.model import Array
 from navier_eval.pairing import operand as module
-from navier_eval.pairing.operand import Line, Operand, Part, simplest, tabled
+from navier_eval.pairing.indices import Line, simplest, tabled
+from navier_eval.pairing.operand import Operand, Part
 
 
 class Stored(Array):
