@@ -11,7 +11,8 @@ import numpy as np
 from navier_eval.errors import Lacking
 from navier_eval.metrics.declaration import CORRELATION, FIELD, SQUARED, Metric, Option, Options
 from navier_eval.metrics.ensemble import ensemble_metrics
-from navier_eval.metrics.flow import OfVelocity, root_of_mean, squared_length
+from navier_eval.metrics.flow import root_of_mean
+from navier_eval.metrics.flow_views import OfVelocity, squared_length
 from navier_eval.metrics.grid import Grid
 from navier_eval.metrics.views import Pair
 
