@@ -22,7 +22,8 @@ def metrics(
     """List the metrics: formula, range, best value, direction and suites."""
     from navier_eval.cli.console import results_console
     from navier_eval.metrics import describing
-    from navier_eval.metrics.catalogue import Catalogue, key, suite, with_bands
+    from navier_eval.metrics.catalogue import Catalogue, suite, with_bands
+    from navier_eval.names import key
     from navier_eval.reports.terminal import plain
 
     catalogue = Catalogue(plugin or [])

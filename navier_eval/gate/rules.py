@@ -13,8 +13,9 @@ from navier_eval.config.checking import checked
 from navier_eval.config.schema import ByName, Config, Rule
 from navier_eval.config.yaml_file import read_yaml
 from navier_eval.errors import InputError, suggestion
+from navier_eval.names import spelled
 from navier_eval.reports.labels import meaning
-from navier_eval.reports.model import Label, Report, spelled
+from navier_eval.reports.model import Label, Report
 from navier_eval.reports.text import place
 
 OVERALL = "overall"  # as a label: the rows that are not split along that axis

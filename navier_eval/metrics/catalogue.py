@@ -25,6 +25,7 @@ from navier_eval.metrics import (
 )
 from navier_eval.metrics.declaration import Declaration
 from navier_eval.metrics.spectral_views import BANDS
+from navier_eval.names import key
 
 FAMILIES = (
     plain,
@@ -41,11 +42,6 @@ FAMILIES = (
 ENTRY_POINTS = "navier_eval.metrics"
 
 Plugin: TypeAlias = str | Path | Declaration | Callable[..., Any]
-
-
-def key(name: str) -> str:
-    """Names match whatever their letter case and underscores."""
-    return name.lower().replace("_", "")
 
 
 BUILT_IN: dict[str, Declaration] = {key(metric.name): metric for family in FAMILIES for metric in family.METRICS}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from msgspec import Struct
 
 from navier_eval.errors import InputError, listing, suggestion
+from navier_eval.names import spelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -224,9 +225,3 @@ class Report(Struct, omit_defaults=True):
         from navier_eval.reports.frames import to_xarray
 
         return to_xarray(self, [by] if isinstance(by, str) else by)
-
-
-def spelled(name: str, names: Collection[str]) -> list[str]:
-    """Those of `names` that `name` stands for: itself, or else the same in any case and with any underscores."""
-    wanted = name.lower().replace("_", "")
-    return [name] if name in names else [each for each in names if each.lower().replace("_", "") == wanted]
