@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from navier_eval.config.loading import Loaded
+from navier_eval.config.schema import Config
 from navier_eval.engine import provenance
 from navier_eval.engine.execution import Progress, Resources, Results
 from navier_eval.engine.scoring import Scoring
@@ -41,52 +42,35 @@ class Evaluation:
     def _prepare(self, loaded: Loaded, plugins: Iterable[Plugin], resources: Resources, lenient: bool) -> None:
         self.config = config = loaded.config
         catalogue = Catalogue(plugins)
-        requests, naming = Requests(catalogue), (loaded.metrics_origin, loaded.metrics_folder)
-        requests.add_config(config, *naming, named=not lenient)
-        if by_default := not (config.suite or config.metrics):
-            requests.add_suite(DEFAULT_SUITE, *naming)
+        requests = Requests(catalogue)
+        requests.add_config(config, loaded.metrics_origin, loaded.metrics_folder, named=not lenient)
+        if _names_no_metric(config):
+            requests.add_suite(DEFAULT_SUITE, loaded.metrics_origin, loaded.metrics_folder)
 
         self._report = Report(FORMAT_VERSION, [], {}, Inputs(), Run("cpu"))
+        self._standalone_rows: list[Row] = []
         for request in requests:
             if isinstance(request.metric, Standalone):
                 self._add_standalone(request, request.metric)
-        self._standalone_rows, self._report.results = self._report.results, []
-
-        self.scoring = None
-        if config.spectra or any(not isinstance(request.metric, Standalone) for request in requests):
-            if not (config.prediction and config.target):
-                raise InputError(
-                    f"{loaded.file or 'the call'}: no {'target' if config.prediction else 'prediction'} is given. "
-                    "Name both, as in `navier-eval run PREDICTION TARGET` or with the keys of eval.yaml."
-                )
-            binder = Binder(pair(config))
-            if by_default and binder.paired.has_latitude:
-                requests.add_entries([DEFAULT_WITH_LATITUDES], *naming, named=False)
-            self.scoring = Scoring(
-                binder, [each for each in requests if not isinstance(each.metric, Standalone)], resources
-            )
+        self.scoring = _scoring(loaded, requests, resources)
+        if self.scoring:
             self._report.run.skipped |= self.scoring.skipped
+        if not lenient and not self.scored:
+            reasons = "; ".join(f"{name}: {reason}" for name, reason in self.skipped.items())
+            raise InputError(f"{loaded.metrics_origin}: no metric can be scored. {reasons}")
 
-        self.plugin_files = catalogue.files
-        self.data_files = self.watch.paths + [
-            each["path"]
-            for record in self._report.metrics.values()
-            for each in record.statistics.values()
-            if "path" in each
-        ]
-        self.data_files += self.scoring.paired.files if self.scoring else []
+        self.plugin_files, self.data_files = catalogue.files, self._data_files()
         self.files = [str(file) for file in (*filter(None, [loaded.file]), *catalogue.files, *requests.files)]
         self.files += self.data_files
-        if not lenient and not self._report.metrics and not (self.scoring and self.scoring.bound):
-            reasons = "; ".join(f"{name}: {reason}" for name, reason in self._report.run.skipped.items())
-            raise InputError(f"{loaded.metrics_origin}: no metric can be scored. {reasons}")
         self._report.inputs.config = config.model_dump(mode="json", exclude_defaults=True, exclude={"suite", "metrics"})
         self._report.inputs.config |= {"metrics": [request.written() for request in requests]}
-        self.metric_names = (
-            None
-            if any(isinstance(each.metric, FunctionalMetric) for each in requests)
-            else [each.name for each in requests]
-        )
+        named_by_function = any(isinstance(each.metric, FunctionalMetric) for each in requests)
+        self.metric_names = None if named_by_function else [each.name for each in requests]
+
+    def _data_files(self) -> list[str]:
+        statistics = (each for record in self._report.metrics.values() for each in record.statistics.values())
+        curves = [each["path"] for each in statistics if "path" in each]
+        return [*self.watch.paths, *curves, *(self.scoring.paired.files if self.scoring else [])]
 
     @property
     def resolved_config(self) -> dict[str, Any]:
@@ -166,4 +150,24 @@ class Evaluation:
             return
         self._report.metrics[request.name] = provenance.standalone_record(metric, outcome)
         valid = outcome.value is not None
-        self._report.results.append(Row(request.name, {}, outcome.value, valid, outcome.reason, 0, metric.units))
+        self._standalone_rows.append(Row(request.name, {}, outcome.value, valid, outcome.reason, 0, metric.units))
+
+
+def _names_no_metric(config: Config) -> bool:
+    return not (config.suite or config.metrics)
+
+
+def _scoring(loaded: Loaded, requests: Requests, resources: Resources) -> Scoring | None:
+    """None if nothing needs the two sides. Where they have latitudes, the default requests gain a metric."""
+    config = loaded.config
+    if not config.spectra and all(isinstance(request.metric, Standalone) for request in requests):
+        return None
+    if not (config.prediction and config.target):
+        raise InputError(
+            f"{loaded.file or 'the call'}: no {'target' if config.prediction else 'prediction'} is given. "
+            "Name both, as in `navier-eval run PREDICTION TARGET` or with the keys of eval.yaml."
+        )
+    binder = Binder(pair(config))
+    if _names_no_metric(config) and binder.paired.has_latitude:
+        requests.add_entries([DEFAULT_WITH_LATITUDES], loaded.metrics_origin, loaded.metrics_folder, named=False)
+    return Scoring(binder, [each for each in requests if not isinstance(each.metric, Standalone)], resources)
