@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from navier_eval.api.conversions import CONVERSIONS, COUNTS
 from navier_eval.arrays import Shape
 from navier_eval.errors import InputError
 from navier_eval.formats.memory import Held
@@ -24,7 +26,7 @@ class MetricContext:
     time_axis: int | None = None
     channel_axis: int | None = -1
     sample_axis: int | None = 0
-    spacing: tuple[float, ...] | None = None
+    spacing: float | tuple[float, ...] | None = None  # one number serves every space axis
     velocity_channels: tuple[int, ...] | None = None
     density_channel: int | None = None
     profile_axis: int | None = None
@@ -36,6 +38,14 @@ class MetricContext:
     unmatched: Literal["error", "drop"] = "error"  # for a target field with no data at all
     fill: float | None = None  # 0 lets transforms take masked values as zeros
     periodic: bool | tuple[int, ...] = False  # every space axis wraps in derivatives, or these do
+
+    def __post_init__(self) -> None:
+        for name, (convert, expected) in CONVERSIONS.items():
+            value = getattr(self, name)
+            try:
+                object.__setattr__(self, name, convert(value))
+            except (TypeError, ValueError, OverflowError):
+                raise InputError(f"MetricContext's `{name}` should be {expected}, not {reprlib.repr(value)}.") from None
 
     def keys(self, prediction: Any, target: Any, metrics: Iterable[Declaration]) -> dict[str, Any]:
         if not (_is_labelled(prediction) and _is_labelled(target)):
@@ -93,10 +103,9 @@ class MetricContext:
         """What this context says of one metric's options."""
         names, space = self._names(prediction), self._space(prediction)
         in_stored_order = [name for name in names if name in space]
-        probes = [dict(zip(in_stored_order, map(int, probe), strict=False)) for probe in self.probe_indices]
-        counts = {"finetune": "finetuning_updates", "scratch": "scratch_updates"}
+        probes = [dict(zip(in_stored_order, probe, strict=False)) for probe in self.probe_indices]
         said: dict[str, Any] = {
-            **{option: float(self.metadata[key]) for option, key in counts.items() if key in self.metadata},
+            **{option: self.metadata[key] for option, key in COUNTS.items() if key in self.metadata},
             "fill": self.fill,
             "periodic": self.periodic if isinstance(self.periodic, bool) else [_at(names, at) for at in self.periodic],
             "density": None if self.density_channel is None else self._channel(self.density_channel, prediction),
@@ -109,7 +118,8 @@ class MetricContext:
         """The components and the spacings go with the space axes, in order."""
         space, channels = self._space(values), () if self.velocity_channels is None else self.velocity_channels
         directions = [*space, *(f"component_{number}" for number in range(len(space), len(channels)))]
-        spacing = dict(zip(space, () if self.spacing is None else self.spacing, strict=False))
+        steps = self.spacing if isinstance(self.spacing, tuple | None) else (self.spacing,) * len(space)
+        spacing = dict(zip(space, steps or (), strict=False))
         return {
             "velocity": {name: self._channel(at, values) for name, at in zip(directions, channels, strict=False)},
             "spacing": spacing or {name: 1.0 for name in space if name not in getattr(values, "coords", ())},
@@ -156,7 +166,10 @@ def _as_mask(mask: Any) -> Any:
     if mask is None:
         return None
     mask = _plain(mask)
-    scored = (mask > 0) | (mask < 0)  # which NaN is not
+    try:
+        scored = (mask > 0) | (mask < 0)  # which NaN is not
+    except TypeError:
+        raise InputError(f"MetricContext's `mask` should hold booleans or real numbers, not {mask.dtype}.") from None
     return None if scored.all() else scored
 
 

@@ -75,6 +75,8 @@ class MetricSuite:
     ) -> dict[str, MetricResult]:
         """A metric that lacks something in the context has an invalid result that says so."""
         context = context or MetricContext()
+        if not isinstance(context, MetricContext):
+            raise InputError(f"`context` should be a navier_eval.MetricContext, not a {type(context).__name__}.")
         plugins = [each for each in self.names if isinstance(each, Declaration)]
         catalogue = Catalogue(plugins)
         metrics = {metric.name: metric for metric in map(catalogue.metric, with_bands(map(_name, self.names)))}

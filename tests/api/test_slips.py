@@ -1,5 +1,7 @@
 import gc
 import weakref
+from contextlib import suppress
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -68,6 +70,7 @@ def test_a_call_lets_go_of_its_arrays_without_the_garbage_collector(flow):
         (lambda p: SUITE.evaluate(None, p), "NoneType"),
         (lambda p: SUITE.evaluate(p * 1j, p), "not real numbers"),
         (lambda p: SUITE.evaluate(p, p, device="CPU"), "unknown device"),
+        (lambda p: SUITE.evaluate(p, p, context={"time_axis": 1}), "not a dict"),
         (lambda p: MetricSuite.combine([np.mean]), "FunctionalMetric"),
         (lambda p: evaluate(["p.h5", "t.h5"]), "a prediction and a target"),
         (lambda p: evaluate(p, p, workers="2"), "workers"),
@@ -77,3 +80,38 @@ def test_a_call_lets_go_of_its_arrays_without_the_garbage_collector(flow):
 def test_bad_calls(flow, call, message):
     with pytest.raises(InputError, match=message):
         call(flow[0])
+
+
+@pytest.mark.parametrize(
+    ("short", "full"),
+    [
+        ({"spacing": 0.1}, {"spacing": (0.1, 0.1)}),
+        ({"spacing": np.float32(0.5)}, {"spacing": np.array([0.5, 0.5])}),
+        ({"spatial_axes": 1, "velocity_channels": 0}, {"spatial_axes": (1,), "velocity_channels": (0,)}),
+        ({"periodic": np.True_}, {"periodic": (1, 2)}),
+    ],
+)
+def test_one_number_serves_for_a_context_s_tuple(flow, short, full):
+    suite = MetricSuite.combine("divergence_error")
+    found, expected = (
+        suite.values(suite.evaluate(*flow, context=MetricContext(**{"velocity_channels": (0, 1), **keys})))
+        for keys in (short, full)
+    )
+    assert found == expected != {}
+
+
+@pytest.mark.parametrize("name", [each.name for each in fields(MetricContext)])
+def test_any_context_works_or_is_refused(flow, name):
+    suite = MetricSuite.combine(["fluid_standard", "vmse", "mean_velocity_profile_error", "update_ratio"])
+    for value in (None, 1, 0.5, np.nan, "x", ("x",), (1, 2), [[0.5]], {"scratch_updates": "x"}, len):
+        with suppress(InputError):
+            context = MetricContext(**{"velocity_channels": (0, 1), name: value})
+            assert "rmse" in suite.evaluate(*flow, context=context)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"time_axis": "time"}, {"spatial_axes": (1.5,)}, {"spacing": "12"}, {"periodic": 1}, {"metadata": 3}]
+)
+def test_a_wrongly_typed_field_is_named(keys):
+    with pytest.raises(InputError, match=f"`{next(iter(keys))}` should be"):
+        MetricContext(**keys)
