@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -99,14 +98,10 @@ def _content(path: Path) -> bytearray:
 
 
 def json_schema() -> bytes:
-    """docs/report.schema.json. `python -m navier_eval.reports.json_file` prints it."""
+    """docs/report.schema.json, which `make docs` writes."""
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"navier-eval report, format version {FORMAT_VERSION}",
         **msgspec.json.schema(Report),
     }
     return msgspec.json.format(msgspec.json.encode(schema), indent=2) + b"\n"
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write(json_schema())

@@ -11,9 +11,6 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from navier_eval.cli import app
-from navier_eval.cli.exits import exit_status
-
 VARIABLES = [f"v{number:02}" for number in range(24)]  # each is a unit of its own
 CONFIG = {
     "prediction": "prediction.nc",
@@ -84,7 +81,7 @@ class Done(NamedTuple):
 
 
 @pytest.fixture
-def cli(job, capsys):
+def cli(cli, job, capsys):
     """`run` has -c eval.yaml unless it names a configuration."""
 
     def call(*arguments):
@@ -92,7 +89,8 @@ def cli(job, capsys):
         if arguments[0] == "run" and "-c" not in arguments:
             arguments += ["-c", "eval.yaml"]
         capsys.readouterr()
-        return Done(exit_status(app, arguments), capsys.readouterr().err)
+        called = cli(*arguments)
+        return Done(called.status, called.err)
 
     return call
 

@@ -6,10 +6,8 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from typer.testing import CliRunner
 
 from navier_eval import InputError, evaluate
-from navier_eval.cli import app
 from navier_eval.metrics import fourier
 from navier_eval.metrics.catalogue import SUITES
 
@@ -237,7 +235,7 @@ def test_the_option_name_takes_each_bands_suffix(pair):
         ("linfinity", "pdebench.max_error", "mae"),
     ],
 )
-def test_the_catalogue_lists_namesakes(name, listed, unlisted):
-    output = CliRunner().invoke(app, ["metrics", name]).output
+def test_the_catalogue_lists_namesakes(cli, name, listed, unlisted):
+    output = cli("metrics", name).out
     assert listed in output
     assert unlisted not in output

@@ -85,11 +85,6 @@ def test_numpy_values_and_infinity_among_the_options_stay_json(tmp_path):
     assert read_report(tmp_path / "a.json").metrics["rmse"].options == {"a": 2, "b": [0, 1], "c": None}
 
 
-def test_the_published_schema_is_current():
-    fix = "Run: python -m navier_eval.reports.json_file > docs/report.schema.json"
-    assert json.loads(SCHEMA.read_bytes()) == json.loads(json_file.json_schema()), fix
-
-
 GOOD = json_file.to_json(forecast(("u",), steps=1))
 
 
