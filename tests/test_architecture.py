@@ -1,0 +1,26 @@
+"""Imports run one way, in the order that the contributor's page gives."""
+
+import ast
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def imported(path):
+    """The packages and top-level modules of navier_eval that a file imports, also inside functions."""
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                yield from re.findall(r"^navier_eval\.(?!__version__)(\w+)", prefix + alias.name)
+
+
+def test_each_package_imports_only_from_those_before_it():
+    section = (ROOT / "docs/contributing.md").read_text(encoding="utf-8").split("## The way of a value")[1]
+    order = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (.*?) \|", section, re.MULTILINE)))
+    files = {path: path.relative_to(ROOT).with_suffix("").parts[1] for path in ROOT.glob("navier_eval/**/*.py")}
+    files = {path: package for path, package in files.items() if package not in ("__init__", "__main__")}
+    assert sorted(order) == sorted(set(files.values()))
+    for path, package in files.items():
+        assert set(imported(path)) <= set(order[: order.index(package) + 1]), path
