@@ -29,8 +29,6 @@ from navier_eval.formats.memory import Resident
 from navier_eval.formats.model import Array
 from navier_eval.pairing.indices import Index, Line, simplest, varying, within
 
-__all__ = ["Index", "Line", "Mapped", "Operand", "Part", "varying"]
-
 Allocate: TypeAlias = Callable[[Shape, np.dtype[Any]], NDArray[Any]]
 
 FEW_RUNS = 8  # up to this many stretches are copied as slices, which beats a gather

@@ -15,8 +15,8 @@ from navier_eval.metrics.grid import NAME_AXES, Grid, StoredVariable
 from navier_eval.metrics.requests import Request
 from navier_eval.metrics.views import Term, View
 from navier_eval.pairing import Paired
+from navier_eval.pairing.indices import varying
 from navier_eval.pairing.model import Fitted
-from navier_eval.pairing.operand import varying
 from navier_eval.plan.groups import Axes
 from navier_eval.plan.model import Level, Reduction, Scorer
 from navier_eval.plan.regions import fit_regions

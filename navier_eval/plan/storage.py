@@ -9,7 +9,8 @@ from itertools import accumulate
 import numpy as np
 
 from navier_eval.arrays import CHANNEL, SAMPLE, STEP, Integers, Shape
-from navier_eval.pairing.operand import Index, Line, Operand, varying
+from navier_eval.pairing.indices import Index, Line, varying
+from navier_eval.pairing.operand import Operand
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,6 +46,7 @@ def loopback(workers, file=None, **keywords):
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     with loopback(2, file=str(tmp_path_factory.mktemp("cluster") / "scheduler.json")) as client:
+        client.amm.stop()  # or, depending on timing, it takes the plan from a worker that is between two tasks
         client.run(os.chdir, tmp_path_factory.mktemp("elsewhere"))
         yield client
 
@@ -128,7 +129,7 @@ def test_evaluate_takes_a_client_and_arrays(job, client, kind):
 
 
 def test_bad_input_on_a_worker_is_bad_input(cli, on_cluster):
-    hook("if calls == 3: os.remove(folder / 'target.nc')")
+    hook("if calls >= 3: (folder / 'target.nc').unlink(missing_ok=True)")
     assert_refused(cli("run", *HOOKED, *on_cluster), "target.nc", "disappeared")
     fields(2).to_netcdf("target.nc")
     Path("wrong.py").write_text("def wrong(outputs, labels):\n    return 1 / 0")
