@@ -65,7 +65,7 @@ class Recipe:
         if self.unsigned:
             stored = stored.view(self.unsigned)
         with np.errstate(all="ignore"):
-            gaps = [stored == fill for fill in self.fills]
+            gaps = [stored == fill for fill in self.fills if _may_hold(stored, fill)]
             gaps += [getattr(xp, fails)(stored, bound) for fails, bound, unpacked in self.bounds if not unpacked]
             if stored.dtype == FLOAT16 and out.dtype == FLOAT32 and xp is np:
                 _widened().take(stored.view(np.uint16), out=out, mode="wrap")  # NumPy's own cast is not vectorised
@@ -83,6 +83,13 @@ class Recipe:
         if missing is not None:
             blank(out, missing)
         return missing
+
+
+def _may_hold(stored: Values, fill: Any) -> bool:
+    """Fills mostly lie beyond the data, and finding the largest value takes half as long as comparing each."""
+    if namespace(stored) is not np or stored.dtype != FLOAT32 or not stored.size:
+        return True
+    return not (stored.max() < fill if fill > 0 else stored.min() > fill)
 
 
 def blank(values: Values, missing: Values) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from navier_eval.arrays import Floats, Values, on_host
+from navier_eval.compiling.machine_code import call
 from navier_eval.kernels.backend import NEUTRAL, Backend, Operands
 from navier_eval.kernels.layout import lay_out
-from navier_eval.kernels.machine_code import call
 from navier_eval.metrics.moments import COLUMNS
 
 TILE = 1024  # values
@@ -47,5 +47,5 @@ class Cpu(Backend):
         sizes, table = layout.sizes.tolist(), np.zeros((layout.groups, COLUMNS))
         self._tiles[:-1] = np.array(NEUTRAL)[:, None]
         counts = len(operands), len(sizes), len(table), math.prod(sizes[layout.kept :])
-        call("reduce", *layout[:4], *counts, layout.interleaved, self._tiles, table)
+        call("kernels.loops.reduce.reduce", *layout[:4], *counts, layout.interleaved, self._tiles, table)
         return table

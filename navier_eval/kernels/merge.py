@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from navier_eval.arrays import Floats, Integers
-from navier_eval.kernels.machine_code import call
+from navier_eval.compiling.machine_code import call
 from navier_eval.metrics.moments import COLUMNS
 
 
@@ -15,7 +15,7 @@ def merged(rows: Floats, groups: Integers, count: int, *, centred: bool = True) 
         raise IndexError("the rows do not fit their groups")  # the loop itself checks nothing
     totals = np.zeros((count, COLUMNS))
     call(
-        "merge",
+        "kernels.loops.merge.merge",
         totals,
         np.ascontiguousarray(groups, np.int64),
         np.ascontiguousarray(rows, np.float64),

@@ -14,6 +14,7 @@ from h5py import h5i, h5z
 from numpy.typing import NDArray
 
 from navier_eval.arrays import Box, Integers, Shape
+from navier_eval.compiling.machine_code import call
 from navier_eval.formats.caches import Once, scratch
 from navier_eval.formats.chunked import Cells, Chunked, as_box, cells_of, within_cells
 from navier_eval.formats.hdf5.handles import Address
@@ -136,23 +137,6 @@ def _fetch(fill: Fill, entries: Integers) -> list[memoryview]:
 
 
 def unshuffle(shuffled: Bytes, out: Bytes, itemsize: int) -> None:
-    """Each row holds the first bytes of all its values, then the second bytes, and so on."""
-    planes, values = shuffled.reshape(len(out), itemsize, -1), out.view(f"<u{itemsize}")
-    step = max(1, (1 << 18) // len(out))
-    for start in range(0, values.shape[1], step):
-        _weave(planes[..., start : start + step], values[:, start : start + step])
-
-
-def _weave(planes: NDArray[Any], out: NDArray[Any]) -> None:
-    """Neighbouring planes join into ones twice as wide. NumPy vectorises this, and does not a strided copy."""
-    count, width = planes.shape[1], planes.itemsize
-    if count == 1:
-        out[...] = planes[:, 0]
-        return
-    shape = (len(out), count // 2, out.shape[1])
-    wider = out[:, None] if count == 2 else scratch(count, out.nbytes).view(f"<u{2 * width}").reshape(shape)
-    wider[...] = planes[:, 1::2]
-    wider *= 256**width
-    wider |= planes[:, 0::2]
-    if count > 2:
-        _weave(wider, out)
+    """Row by row. Both are C-contiguous."""
+    assert shuffled.shape == out.shape and shuffled.flags.c_contiguous and out.flags.c_contiguous
+    call("formats.hdf5.unshuffling.unshuffle", shuffled, out, len(out), out.shape[1] // itemsize, itemsize)

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from math import inf
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
+from navier_eval.compiling.tools import OPTIONS, Pointer, accumulated, load, loop, part, shifted, store
 from navier_eval.kernels.cpu import TILE, TILE_STRIDE
 from navier_eval.kernels.loops.merge import absorb, centre
-from navier_eval.kernels.loops.tools import OPTIONS, Pointer, accumulated, load, loop, part, shifted, store
 from navier_eval.kernels.terms import TERMS, is_scored, terms, where
-from navier_eval.metrics.moments import COLUMNS, P_ORIGIN, T_ORIGIN
+from navier_eval.metrics.moments import COLUMNS, P_ORIGIN, PLAIN_SPREAD, T_ORIGIN
 
 P, T, WEIGHT, MASK, CENTRE, P_SCALE = range(6)
 NOTHING = (*[0.0] * TERMS, 0)
 
-for function in (where, is_scored, terms):
+# The same terms where every value is taken to be scored, which leaves the compiler a quarter less to do.
+hopeful_terms = FunctionType(terms.__code__, terms.__globals__ | {"is_scored": (always := lambda t, mask: True)})
+
+for function in (where, is_scored, always, terms, hopeful_terms):
     register_jitable(**OPTIONS, forceinline=True, fastmath={"contract"})(function)
 
 
@@ -35,6 +40,7 @@ def reduce(
     table: Pointer,
 ) -> None:
     row, tiles_in_group = shifted(tiles, operands * TILE_STRIDE), (points + TILE - 1) // TILE
+    hopeful = widths[MASK] == 0
     for turn in range(groups * tiles_in_group):
         if interleaved:
             tile, group = turn // groups, turn % groups
@@ -51,7 +57,7 @@ def reduce(
                 values, scaling = shifted(tiles, side * TILE_STRIDE), shifted(tiles, scale * TILE_STRIDE)
                 for index in range(length):
                     values[index] = values[index] * scaling[index] + scaling[TILE_STRIDE + index]
-        _sum_terms(tiles, length, row)
+        hopeful = _sum_terms(tiles, length, row, hopeful)
         centre(row)
         absorb(shifted(table, group * COLUMNS), row)
 
@@ -96,7 +102,8 @@ def _copy(address: int, stride: int, kind: Any, width: int, out: Pointer, count:
 
 
 @part
-def _sum_terms(tiles: Pointer, length: int, row: Pointer) -> None:
+def _sum_terms(tiles: Pointer, length: int, row: Pointer, hopeful: bool) -> bool:
+    """If `hopeful`, try first as though there were no gaps. Return whether that is worth trying again."""
     p, t = shifted(tiles, P * TILE_STRIDE), shifted(tiles, T * TILE_STRIDE)
     weight, mask = shifted(tiles, WEIGHT * TILE_STRIDE), shifted(tiles, MASK * TILE_STRIDE)
     climate = shifted(tiles, CENTRE * TILE_STRIDE)
@@ -106,10 +113,16 @@ def _sum_terms(tiles: Pointer, length: int, row: Pointer) -> None:
             p_origin, t_origin = p[index], t[index]
             if weight[index] > 0:
                 break
-    totals = NOTHING
-    for index in range(length):
-        totals = accumulated(
-            totals, terms(p[index], t[index], weight[index], mask[index], climate[index], p_origin, t_origin)
-        )
-    store(row, totals)
     row[P_ORIGIN], row[T_ORIGIN] = p_origin, t_origin
+    if hopeful:
+        totals = NOTHING
+        for at in range(length):
+            totals = accumulated(totals, hopeful_terms(p[at], t[at], weight[at], 1.0, climate[at], p_origin, t_origin))
+        store(row, totals)
+        if row[PLAIN_SPREAD] < inf:  # a gap in the target would have spread to this sum
+            return True
+    totals = NOTHING
+    for at in range(length):
+        totals = accumulated(totals, terms(p[at], t[at], weight[at], mask[at], climate[at], p_origin, t_origin))
+    store(row, totals)
+    return False

@@ -25,15 +25,14 @@ from navier_eval.atomic import write_atomically
 from navier_eval.errors import InputError, MachineError
 
 PACKAGE = Path(__file__).parents[1]
-LOOPS = ("reduce", "merge")  # each is a function in the module of the same name
-SOURCES = ("kernels/*.py", "kernels/loops/*.py", "metrics/moments.py")
+SOURCES = ("compiling/*.py", "kernels/*.py", "kernels/loops/*.py", "metrics/moments.py", "formats/hdf5/unshuffling.py")
 DIGEST = 32  # bytes
 
 _LOADING = threading.Lock()
 
 
 def call(name: str, *arguments: np.ndarray[Any, Any] | int) -> None:
-    """Run a loop, without the GIL. Arrays are C-contiguous, and go as their addresses."""
+    """Run the loop `module.function`, without the GIL. Arrays are C-contiguous, and go as their addresses."""
     with _LOADING:
         function = _function(name, len(arguments))
     function(*(each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments))
@@ -41,11 +40,11 @@ def call(name: str, *arguments: np.ndarray[Any, Any] | int) -> None:
 
 @cache
 def _function(name: str, arguments: int) -> Callable[..., None]:
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)(_engine().get_function_address(name))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)(_engine(name).get_function_address("loop"))
 
 
 @cache
-def _engine() -> Any:
+def _engine(name: str) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     processor = {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
@@ -53,11 +52,13 @@ def _engine() -> Any:
         **processor, opt=3, codemodel="jitdefault", jit=True
     )
     sources = [path.read_bytes() for pattern in SOURCES for path in sorted(PACKAGE.glob(pattern))]
-    identity = hashlib.sha256(repr((processor, machine.triple, llvmlite.__version__, sources)).encode()).hexdigest()
+    identity = hashlib.sha256(
+        repr((name, processor, machine.triple, llvmlite.__version__, sources)).encode()
+    ).hexdigest()
     path = Path(os.environ.get("NAVIER_EVAL_CACHE") or user_cache_path("navier-eval"), f"loops-{identity[:32]}.bin")
     code = _stored(path)
     if not code:
-        code = _compiled(machine)
+        code = _compiled(name, machine)
         with suppress(OSError, InputError, MachineError):  # with a read-only home, each process compiles
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             write_atomically(path, hashlib.sha256(code).digest() + code)
@@ -76,23 +77,19 @@ def _stored(path: Path) -> bytes | None:
     return None
 
 
-def _compiled(machine: Any) -> bytes:
-    modules = []
-    for name in LOOPS:
-        function = getattr(import_module(f"navier_eval.kernels.loops.{name}"), name)()
-        module = llvm.parse_assembly(function.inspect_llvm())
-        for each in module.functions:
-            if each.name == function.native_name:
-                each.name = name
-            elif not each.is_declaration:
-                each.linkage = "internal"
-        modules.append(module)
-    for module in modules[1:]:
-        modules[0].link_in(module)
+def _compiled(name: str, machine: Any) -> bytes:
+    home, _, own = name.rpartition(".")
+    function = getattr(import_module(f"navier_eval.{home}"), own)()
+    module = llvm.parse_assembly(function.inspect_llvm())
+    for each in module.functions:
+        if each.name == function.native_name:
+            each.name = "loop"
+        elif not each.is_declaration:
+            each.linkage = "internal"
     # numba adds code that reports exceptions to Python. The loops raise none, so it is dead.
     pruning = llvm.create_new_module_pass_manager()
     pruning.add_ipsccp_pass()
     pruning.add_simplify_cfg_pass()
     pruning.add_global_dead_code_eliminate_pass()
-    pruning.run(modules[0], llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return bytes(machine.emit_object(modules[0]))
+    pruning.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return bytes(machine.emit_object(module))
