@@ -32,10 +32,11 @@ FOLDER = Path(__file__).resolve().parent
 def term(p, t):
     if sys._getframe(1).f_code.co_name == "try_out":
         return p
-    with (FOLDER / "calls").open("a") as log:
-        log.write(".")
+    with (FOLDER / "calls").open("ab", buffering=0) as log:
+        log.write(b".")
+        number = log.tell()  # this call's own: by now the file's size may count another thread's
     if (FOLDER / "hook").exists():
-        exec((FOLDER / "hook").read_text(), dict(calls=(FOLDER / "calls").stat().st_size, folder=FOLDER))
+        exec((FOLDER / "hook").read_text(), dict(calls=number, folder=FOLDER))
     return abs(p - t) ** 3
 
 CUBED = Metric("cubed", "mean |e|³", term=term)

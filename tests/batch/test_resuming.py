@@ -45,7 +45,7 @@ def finishes_the_rest(cli, *flags):
 def test_a_signal_saves_and_exits_without_waiting_for_the_block(cli, number, workers):
     hook(STUCK)
     with started(*RESUMED, "--workers", workers, preexec_fn=partial(signal.signal, number, signal.SIG_DFL)) as process:
-        wait_until(lambda: calls() >= 9 + workers)
+        wait_until(lambda: calls() > 9)  # other threads may have nothing to do until that block is done
         assert_refused(cli("run", *RESUMED), "another run is using it")
         process.send_signal(number)
         assert "The same command resumes" in process.communicate(timeout=60)[1]
