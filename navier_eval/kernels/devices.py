@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -31,6 +33,7 @@ GPU_BLOCK_VALUES = 2**23  # from the host: a few milliseconds of copying
 RESIDENT_BLOCK_VALUES = 2**29  # on the GPU already: enough for the kernel to outlast the Python around it
 BLOCK_BYTES = 32  # a value's share of what may be made from a block: decoded copies, averages, tests for gaps
 HEAVY_VALUES_PER_CORE = 2**27  # seconds of transforms, which repay starting CuPy
+DRIVER = "libcuda.so.1"
 INSTALL = 'In a clone of navier-eval, run `pip install ".[cuda13]"`, or ".[cuda12]" for CUDA 12.'
 
 
@@ -40,7 +43,7 @@ def choose_device(name: DeviceName, sides: Sequence[Array], *, heavy_values: int
     For anything else from files or host memory, reading is the bound, and `auto` does not even import CuPy.
     """
     on_gpu = [side for side in sides if side.resident == "device"]
-    heavy = heavy_values >= HEAVY_VALUES_PER_CORE * machine.cores()
+    heavy = heavy_values >= HEAVY_VALUES_PER_CORE * machine.cores() and _may_have_a_gpu()
     if name == "cpu" or (name == "auto" and not on_gpu and not heavy):
         return CPU
     if lack := _what_a_gpu_lacks():
@@ -48,6 +51,14 @@ def choose_device(name: DeviceName, sides: Sequence[Array], *, heavy_values: int
             return CPU
         raise InputError(f"--device gpu: {lack} Or use --device cpu.")
     return _gpu(on_gpu, resident=len(on_gpu) == len(sides), memory=memory)
+
+
+def _may_have_a_gpu() -> bool:
+    """Nodes with no GPU often share an environment that has CuPy, and importing it takes most of a second."""
+    try:
+        return bool(sys.modules.get("cupy") or ctypes.CDLL(DRIVER))
+    except OSError:
+        return False
 
 
 def _what_a_gpu_lacks() -> str | None:

@@ -125,6 +125,17 @@ def test_auto_does_not_import_cupy_for_plain_work(tmp_path):
     assert [run.returncode for run in runs] == [0, 1]
 
 
+@pytest.mark.parametrize(("driver", "status"), [("absent.so", 0), (None, 1)])  # None loads: it is Python itself
+def test_auto_imports_cupy_for_heavy_work_only_where_there_is_a_driver(tmp_path, driver, status):
+    (tmp_path / "cupy.py").write_text("raise SystemExit('imported')")
+    code = f"""
+from navier_eval.kernels import devices
+devices.DRIVER = {driver!r}
+devices.choose_device("auto", [], heavy_values=2**40, memory=2**30)
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == status
+
+
 def test_without_cupy(pair, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(InputError, match=r'pip install "\.\[cuda13\]"'):
