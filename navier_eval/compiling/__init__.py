@@ -1,1 +1,1 @@
-"""numba loops as cached machine code. Only `machine_code` is imported by a run that has nothing to compile."""
+"""numba loops as cached machine code. A run imports `machine_code`, which starts `compiler` if it has to."""

@@ -8,11 +8,11 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import os
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -35,30 +35,35 @@ def call(name: str, *arguments: np.ndarray[Any, Any] | int) -> None:
     """Run the loop `module.function`, without the GIL. Arrays are C-contiguous, and go as their addresses."""
     with _LOADING:
         function = _function(name, len(arguments))
-    function(*(each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments))
+    function(*[each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments])
+
+
+@cache
+def processor() -> dict[str, str]:
+    return {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
+
+
+def target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_default_triple()
+    return target.create_target_machine(**processor(), opt=3, codemodel="jitdefault", jit=True)
 
 
 @cache
 def _function(name: str, arguments: int) -> Callable[..., None]:
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)(_engine(name).get_function_address("loop"))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)(_engine().get_function_address(name))
 
 
 @cache
-def _engine(name: str) -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    processor = {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        **processor, opt=3, codemodel="jitdefault", jit=True
-    )
+def _engine() -> Any:
+    machine = target_machine()
     sources = [path.read_bytes() for pattern in SOURCES for path in sorted(PACKAGE.glob(pattern))]
-    identity = hashlib.sha256(
-        repr((name, processor, machine.triple, llvmlite.__version__, sources)).encode()
-    ).hexdigest()
+    identity = hashlib.sha256(repr((processor(), machine.triple, llvmlite.__version__, sources)).encode()).hexdigest()
     path = Path(os.environ.get("NAVIER_EVAL_CACHE") or user_cache_path("navier-eval"), f"loops-{identity[:32]}.bin")
     code = _stored(path)
     if not code:
-        code = _compiled(name, machine)
+        code = _compiled()
         with suppress(OSError, InputError, MachineError):  # with a read-only home, each process compiles
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             write_atomically(path, hashlib.sha256(code).digest() + code)
@@ -77,19 +82,16 @@ def _stored(path: Path) -> bytes | None:
     return None
 
 
-def _compiled(name: str, machine: Any) -> bytes:
-    home, _, own = name.rpartition(".")
-    function = getattr(import_module(f"navier_eval.{home}"), own)()
-    module = llvm.parse_assembly(function.inspect_llvm())
-    for each in module.functions:
-        if each.name == function.native_name:
-            each.name = "loop"
-        elif not each.is_declaration:
-            each.linkage = "internal"
-    # numba adds code that reports exceptions to Python. The loops raise none, so it is dead.
-    pruning = llvm.create_new_module_pass_manager()
-    pruning.add_ipsccp_pass()
-    pruning.add_simplify_cfg_pass()
-    pruning.add_global_dead_code_eliminate_pass()
-    pruning.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return bytes(machine.emit_object(module))
+def _compiled() -> bytes:
+    """In a process of its own, since numba's settings are global: neither the user's nor ours must reach the other."""
+    import subprocess
+
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment["PYTHONPATH"] = os.pathsep.join([*map(os.path.realpath, sys.path), str(PACKAGE.parent)])
+    command = [sys.executable, "-P", "-m", "navier_eval.compiling.compiler"]
+    # numba also reads a settings file from the folder that it starts in.
+    done = subprocess.run(command, cwd=PACKAGE, env=environment, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        cause = done.stderr.strip()[-500:] or f"status {done.returncode}"
+        raise MachineError(f"the loops did not compile. Check that numba imports in {sys.executable}.\n{cause}")
+    return bytes.fromhex(done.stdout.split()[-1])

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Pointer: TypeAlias = Any
@@ -16,6 +17,7 @@ Pointer: TypeAlias = Any
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
 REORDER = ("reassoc", "contract", "nsz")
+BYTES = ir.IntType(8).as_pointer()
 
 
 def loop(signature: str) -> Callable[[Callable[..., None]], Callable[[], Any]]:
@@ -23,11 +25,10 @@ def loop(signature: str) -> Callable[[Callable[..., None]], Callable[[], Any]]:
     return lambda function: lambda: numba.cfunc(signature, **OPTIONS)(function)
 
 
-def part(function: Function) -> Function:
-    """A function that only loops call."""
-    return cast(
-        Function, numba.njit(**OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
-    )
+def part(function: Function, *, fused: bool = False) -> Function:
+    """A function that only loops call. It is inlined, so constant arguments fold. `fused` allows multiply-adds."""
+    options = {"no_cfunc_wrapper": True, "forceinline": True, "fastmath": {"contract"} if fused else False}
+    return cast(Function, register_jitable(**OPTIONS, **options)(function))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -36,16 +37,30 @@ def shifted(_: Any, pointer: Any, entries: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def load(_: Any, address: Any, index: Any, kind: Any) -> Any:
-    """Entry `index` of the numbers of type `kind` that start at `address`, as float64."""
+def load(_: Any, address: Any, offset: Any, kind: Any) -> Any:
+    """The number of type `kind` that lies `offset` bytes after `address`, as float64."""
     stored = kind.instance_type
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        start = builder.inttoptr(arguments[0], context.get_data_type(stored).as_pointer())
-        value = builder.load(builder.gep(start, [arguments[1]], inbounds=True), align=1)
+        place = builder.gep(builder.inttoptr(arguments[0], BYTES), [arguments[1]], inbounds=True)
+        value = builder.load(builder.bitcast(place, context.get_data_type(stored).as_pointer()), align=1)
         return context.cast(builder, value, stored, types.float64)
 
     return types.float64(types.int64, types.int64, kind), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, address: Any) -> Any:
+    """Ask for a cache line that will be read soon. Any address is harmless."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        flag = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [BYTES, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        builder.call(function, [builder.inttoptr(arguments[0], BYTES), flag(0), flag(2), flag(1)])  # read, L2, data
+        return context.get_dummy_value()
+
+    return types.void(types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

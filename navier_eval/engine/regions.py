@@ -7,67 +7,59 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from navier_eval.arrays import SPACE, Box, Floats, Integers, Values, cut, extent, namespace, on_host
-from navier_eval.kernels.backend import Backend, Operands
+from navier_eval.arrays import SPACE, Box, Floats, Integers, Shape, Values, extent, namespace, on_host
+from navier_eval.kernels.backend import Backend, Operands, Patches
 from navier_eval.kernels.merge import merged
 from navier_eval.plan.regions import Region
 
 MOST_REMEMBERED_POINTS = 2**23
 
 
-@dataclass(frozen=True, eq=False)
-class Patches:
-    order: Values  # a box's points, patch by patch
-    edges: list[int]  # in that order
-    patches: Integers  # with `regions`, every pair of a patch and a region that holds it
+class Partition(NamedTuple):
+    patches: Patches  # of a box's points
+    members: Integers  # with `regions`, every pair of a patch and a region that holds it
     regions: Integers
 
 
 class RegionReducer:
     def __init__(self, regions: Sequence[Region], backend: Backend) -> None:
         self._regions, self._backend = regions, backend
-        self._patches: dict[tuple[tuple[int, int], ...], Patches] = {}
+        self._partitions: dict[tuple[tuple[int, int], ...], Partition] = {}
         self._points = 0
-        self._latest: list[tuple[Values, Patches, Values]] = []  # weights and masks repeat from block to block
+        self._latest: list[tuple[Values, Shape, Values]] = []  # weights and masks repeat from block to block
 
     def moments(self, operands: Operands, keep: Collection[int], box: Box) -> Floats:
         """As the back end's, with a last kept axis of each region and then of everywhere."""
-        patches, space = self._patches_in(box), extent(box)[SPACE:]
+        partition, space = self._partition(box), extent(box)[SPACE:]
 
-        def by_patch(values: Values) -> Values:
-            fields = values.shape[:SPACE]
-            if math.prod(values.shape[SPACE:]) == 1:
-                return values.reshape(*fields, 1)
-            for seen, its_patches, gathered in self._latest:
-                if seen is values and its_patches is patches:
-                    return gathered
-            xp = namespace(values)
-            flat = xp.broadcast_to(values, fields + space).reshape(*fields, -1)
-            return flat.take(patches.order, -1) if xp is not np else flat.take(patches.order, -1, mode="clip")
+        def flattened(values: Values) -> Values:
+            for seen, its_space, flat in self._latest:
+                if seen is values and its_space == space:
+                    return flat
+            fields, is_even = values.shape[:SPACE], math.prod(values.shape[SPACE:]) == 1
+            return (values if is_even else namespace(values).broadcast_to(values, fields + space)).reshape(*fields, -1)
 
-        ordered = operands.each(by_patch)
-        self._latest = [(seen, patches, gathered) for seen, gathered in zip(operands[2:], ordered[2:], strict=True)]
-        boxes = ((slice(None),) * SPACE + (slice(*ends),) for ends in pairwise(patches.edges))
-        tables = np.stack([self._backend.moments(ordered.each(cut, patch), keep) for patch in boxes])
+        flat = operands.each(flattened)
+        self._latest = [(seen, space, made) for seen, made in zip(operands[2:], flat[2:], strict=True)]
+        tables = self._backend.moments_by_patch(flat, keep, partition.patches)
         count, cells = len(self._regions) + 1, tables.shape[1]
-        groups = patches.regions[:, None] + count * np.arange(cells)
-        return merged(tables[patches.patches].reshape(groups.size, -1), groups.ravel(), cells * count)
+        groups = partition.regions[:, None] + count * np.arange(cells)
+        return merged(tables[partition.members].reshape(groups.size, -1), groups.ravel(), cells * count)
 
-    def _patches_in(self, box: Box) -> Patches:
+    def _partition(self, box: Box) -> Partition:
         key = tuple((part.start, part.stop) for part in box[SPACE:])
-        if key not in self._patches:
+        if key not in self._partitions:
             if self._points > MOST_REMEMBERED_POINTS:
-                self._patches, self._points = {}, 0
-            self._patches[key] = self._find((slice(0, 1),) * SPACE + box[SPACE:])
-            self._points += self._patches[key].edges[-1]
-        return self._patches[key]
+                self._partitions, self._points = {}, 0
+            self._partitions[key] = self._find((slice(0, 1),) * SPACE + box[SPACE:])
+            self._points += self._partitions[key].patches.order.size
+        return self._partitions[key]
 
-    def _find(self, box: Box) -> Patches:
+    def _find(self, box: Box) -> Partition:
         inside = np.ones((len(self._regions) + 1, *extent(box)), bool)
         for row, region in zip(inside, self._regions, strict=False):
             for condition in region.conditions:
@@ -79,6 +71,6 @@ class RegionReducer:
         of_point = np.repeat(
             of_run.ravel().astype(np.min_scalar_type(kinds.shape[1])), np.diff([*starts, inside.shape[1]])
         )
-        regions, patches = np.nonzero(kinds)
+        regions, members = np.nonzero(kinds)
         order = self._backend.place(np.argsort(of_point, kind="stable"))
-        return Patches(order, [0, *np.cumsum(np.bincount(of_point)).tolist()], patches, regions)
+        return Partition(Patches(order, np.cumsum([0, *np.bincount(of_point)])), members, regions)

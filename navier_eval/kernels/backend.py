@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from navier_eval.arrays import Floats, Values
+from navier_eval.arrays import Floats, Integers, Values, cut
 
 
 class Operands(NamedTuple):
@@ -30,6 +31,13 @@ class Operands(NamedTuple):
 
 
 NEUTRAL = Operands(0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0)  # what an absent operand stands for
+
+
+class Patches(NamedTuple):
+    """An axis shared out into sets of positions, none of them empty."""
+
+    order: Values  # the positions as int64, patch by patch, where the back end computes
+    edges: Integers  # in that order
 
 
 class Backend(ABC):
@@ -58,3 +66,10 @@ class Backend(ABC):
     @abstractmethod
     def moments(self, operands: Operands, keep: Collection[int]) -> Floats:
         """A table of moments on the host, with a row for each position on the kept axes, in C order."""
+
+    def moments_by_patch(self, operands: Operands, keep: Collection[int], patches: Patches) -> Floats:
+        """Such a table for each patch of the last axis, which is not kept."""
+        ordered = operands.each(lambda x: x if x.shape[-1] == 1 else self.place(x).take(patches.order, -1))
+        others = (slice(None),) * (operands.p.ndim - 1)
+        boxes = ((*others, slice(*ends)) for ends in pairwise(patches.edges.tolist()))
+        return np.stack([self.moments(ordered.each(cut, box), keep) for box in boxes])

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 
 from navier_eval.arrays import Floats, Values, on_host
 from navier_eval.compiling.machine_code import call
-from navier_eval.kernels.backend import NEUTRAL, Backend, Operands
-from navier_eval.kernels.layout import lay_out
+from navier_eval.kernels.backend import NEUTRAL, Backend, Operands, Patches
+from navier_eval.kernels.layout import Layout, lay_out
 from navier_eval.metrics.moments import COLUMNS
 
 TILE = 1024  # values
 TILE_STRIDE = TILE + 40  # keeps the tiles from falling on the same cache sets
 CACHE_LINE = 64
+SHARED_BYTES = 2**14  # of each side, in a tile whose cache lines other groups share
+PLAIN_ORDER = -1  # stands for 0, 1, 2...
+NEUTRAL_TILES = np.array(NEUTRAL)[:, None]
 
 
 # glibc keeps freed memory up to twice the largest array that it has freed, and gives the rest back. Without this,
@@ -44,8 +47,19 @@ class Cpu(Backend):
 
     def moments(self, operands: Operands, keep: Collection[int]) -> Floats:
         layout = lay_out(operands, keep)
-        sizes, table = layout.sizes.tolist(), np.zeros((layout.groups, COLUMNS))
-        self._tiles[:-1] = np.array(NEUTRAL)[:, None]
-        counts = len(operands), len(sizes), len(table), math.prod(sizes[layout.kept :])
-        call("kernels.loops.reduce.reduce", *layout[:4], *counts, layout.interleaved, self._tiles, table)
+        (table,) = self._reduced(layout, Patches(np.array([PLAIN_ORDER]), np.array([0, layout.sizes[-1]])))
+        return table  # type: ignore[no-any-return]
+
+    def moments_by_patch(self, operands: Operands, keep: Collection[int], patches: Patches) -> Floats:
+        return self._reduced(lay_out(operands, keep, last_stays=True), patches)
+
+    def _reduced(self, layout: Layout, patches: Patches) -> Floats:
+        sizes, interleaved = layout.sizes.tolist(), layout.interleaved
+        table = np.zeros((len(patches.edges) - 1, layout.groups, COLUMNS))
+        self._tiles[:-1] = NEUTRAL_TILES
+        # Groups that share cache lines take turns, and those lines should stay in the first-level cache meanwhile.
+        spacing = min(CACHE_LINE, abs(int(layout.strides[0, -1]))) if interleaved else 0
+        tile = TILE if spacing * TILE <= SHARED_BYTES else SHARED_BYTES // spacing // 8 * 8
+        counts = len(table), len(NEUTRAL), len(sizes), table.shape[1], math.prod(sizes[layout.kept : -1]), tile
+        call("kernels.loops.reduce.reduce", *layout[:4], *patches, *counts, interleaved, self._tiles, table)
         return table

@@ -34,16 +34,19 @@ class Layout(NamedTuple):
         return any(0 < stride < row[-1] for row in p_and_t for stride in row[: self.kept])
 
 
-def lay_out(operands: Operands, keep: Collection[int]) -> Layout:
+def lay_out(operands: Operands, keep: Collection[int], *, last_stays: bool = False) -> Layout:
+    """If `last_stays`, the last axis is left as it is and where it is, so that positions on it keep their meaning."""
     kept: list[tuple[int, list[int]]] = []
     summed: list[tuple[int, list[int]]] = []
-    shapes = [each.shape for each in operands if each is not None]
-    for axis, size in enumerate(np.broadcast_shapes(*shapes)):
-        if size > 1:
+    last: list[tuple[int, list[int]]] = []
+    shape = np.broadcast_shapes(*{each.shape for each in operands if each is not None})
+    for axis, size in enumerate(shape):
+        stays = last_stays and axis == len(shape) - 1
+        if size > 1 or stays:
             strides = [0 if each is None or each.shape[axis] == 1 else each.strides[axis] for each in operands]
-            (kept if axis in keep else summed).append((size, strides))
-    summed = _joined(sorted(summed, key=lambda axis: -abs(axis[1][0]))) or [(1, [0] * len(operands))]
-    if summed[-1][0] < SHORT_ROW:
+            (last if stays else kept if axis in keep else summed).append((size, strides))
+    summed = _joined(sorted(summed, key=lambda axis: -abs(axis[1][0]))) + last or [(1, [0] * len(operands))]
+    if summed[-1][0] < SHORT_ROW and not last:
         summed.sort(key=lambda axis: axis[0])
     kept = _joined(kept)
     sizes, by_axis = zip(*kept, *summed, strict=True)

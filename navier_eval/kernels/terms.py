@@ -19,12 +19,11 @@ def is_scored(t: Any, mask: Any) -> Any:
     return (mask != 0.0) & (abs(t) < inf)
 
 
-def terms(p: Any, t: Any, weight: Any, mask: Any, centre: Any, p_origin: Any, t_origin: Any) -> tuple[Any, ...]:
+def terms(p: Any, t: Any, weight: Any, scored: Any, centre: Any, p_origin: Any, t_origin: Any) -> tuple[Any, ...]:
     """One term for each summed column, in order, and last |e|, of which the largest is kept.
 
     A NaN in p spreads only to sums of p, in a group that is invalid anyway.
     """
-    scored = is_scored(t, mask)
     count = where(scored, 1.0, 0.0)
     w = where(scored, weight, 0.0)
     e = where(scored, p - t, 0.0)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from navier_eval.kernels.backend import Operands
+from navier_eval.kernels.backend import Operands, Patches
 from navier_eval.kernels.cpu import Cpu
 from navier_eval.kernels.merge import merged
 from navier_eval.metrics.moments import Moments
@@ -47,6 +47,30 @@ def test_moments_with_any_strides(shape, data):
         }
         for name, values in expected.items():
             np.testing.assert_allclose(getattr(m, name), values.ravel(), rtol=1e-11, atol=1e-14, err_msg=name)
+
+
+@given(shapes, st.integers(0, 2**32))
+def test_patches_give_the_moments_of_their_points(shape, seed):
+    rng, count = np.random.default_rng(seed), len(shape)
+    p, t, weight = (np.asarray(rng.random(shape), rng.choice(["f4", "f8"]), order=order) for order in "CFC")
+    operands = Operands(p, t[..., ::-1], weight[..., :1], rng.random(shape[-1:]).reshape(*[1] * (count - 1), -1) > 0.2)
+    keep = {axis for axis in range(count - 1) if rng.random() < 0.5}
+    order, edges = rng.permutation(shape[-1]), np.unique([0, *rng.integers(shape[-1], size=3), shape[-1]])
+    tables = Cpu().moments_by_patch(operands, keep, Patches(order, edges))
+    for table, points in zip(tables, np.split(order, edges[1:-1]), strict=True):
+        own = Operands(*(np.broadcast_to(each, shape)[..., points] for each in operands[:4]))
+        got, expected = (Moments(each, {}, {}) for each in (table, Cpu().moments(own, keep)))
+        with np.errstate(all="ignore"):
+            for name in ("count", "mse", "max_error", "t_mean", "covariance"):
+                np.testing.assert_allclose(getattr(got, name), getattr(expected, name), rtol=1e-11, atol=1e-14)
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4, 5, 73])
+def test_channels_that_come_last(channels):
+    p, t = np.random.default_rng(0).random((2, 3001, channels), "f4")
+    t[1500, 1] = np.nan
+    m = Moments(Cpu().moments(Operands(p, t), {1}), {}, {})
+    np.testing.assert_allclose(m.mse, np.nanmean((p.astype("f8") - t) ** 2, 0), rtol=1e-13)
 
 
 def test_a_large_offset_costs_no_digits():

@@ -105,7 +105,7 @@ __device__ __forceinline__ Doubles<BATCH> rescaled(Doubles<BATCH> values, const 
     return values;
 }
 
-// Call use(p, t, weight, mask, centre) for each scored value of a batch. The others add nothing, and behind
+// Call use(p, t, weight, centre) for each scored value of a batch. The others add nothing, and behind
 // this test the compiler drops every `where(scored, ...)` from the terms.
 template <class Use>
 __device__ __forceinline__ void each_scored(const Job& job, Place place, unsigned batch, Use use) {
@@ -117,7 +117,7 @@ __device__ __forceinline__ void each_scored(const Job& job, Place place, unsigne
     const auto t = rescaled<T_SCALE, T_OFFSET>(stored_t, job, place, count);
 #pragma unroll
     for (int k = 0; k < BATCH; k++)
-        if (k < count && is_scored(t.at[k], mask.at[k])) use(p.at[k], t.at[k], weight.at[k], mask.at[k], centre.at[k]);
+        if (k < count && is_scored(t.at[k], mask.at[k])) use(p.at[k], t.at[k], weight.at[k], centre.at[k]);
 }
 
 // Two blocks on a multiprocessor leave each thread 128 registers, which hold the sums and a batch.
@@ -148,7 +148,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) moments(const Job job, 
     bool settled = false;
     for (unsigned round = first; !__syncthreads_and(settled || round >= end); round += job.lanes) {
         if (!settled && round + lane < end) {
-            each_scored(job, corner, round + lane, [&](double p, double t, double weight, double, double) {
+            each_scored(job, corner, round + lane, [&](double p, double t, double weight, double) {
                 const unsigned mine = weight > 0.0 ? lane : WEIGHTLESS + lane;
                 if (mine < bid) bid = mine, p_origin = p, t_origin = t;
             });
@@ -164,8 +164,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) moments(const Job job, 
 
     Doubles<TERMS + 1> sums = {};
     for (unsigned batch = first + lane; any_scored && batch < end; batch += job.lanes)
-        each_scored(job, corner, batch, [&](double p, double t, double weight, double mask, double centre) {
-            const auto each = terms(p, t, weight, mask, centre, p_origin, t_origin);
+        each_scored(job, corner, batch, [&](double p, double t, double weight, double centre) {
+            const auto each = terms(p, t, weight, true, centre, p_origin, t_origin);
 #pragma unroll
             for (int column = 0; column < TERMS; column++) sums.at[column] += each.at[column];
             if (each.at[TERMS] > sums.at[TERMS]) sums.at[TERMS] = each.at[TERMS];

@@ -1,0 +1,86 @@
+"""Copy an operand of any type and strides into a tile of float64."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from navier_eval.compiling.tools import Pointer, load, part, prefetch, shifted
+from navier_eval.kernels.cpu import CACHE_LINE, PLAIN_ORDER
+
+
+@part
+def gather(
+    sizes: Pointer,
+    strides: Pointer,
+    last: int,
+    start: int,
+    width: int,
+    order: Pointer,
+    first: int,
+    length: int,
+    tile: Pointer,
+) -> None:
+    """Copy `length` values from position `first` in C order, a stretch of the last axis at a time."""
+    stride, stretch = strides[last], sizes[last]
+    is_even = (order[0] == PLAIN_ORDER) | (stride == 0)
+    while is_even & (last > 0) and strides[last - 1] == stride * stretch:
+        last -= 1
+        stretch *= sizes[last]
+    done, line, within = 0, first // stretch, first % stretch
+    while done < length:
+        offset, rest, axis = 0, line, last - 1
+        while axis > 0:
+            offset += strides[axis] * (rest % sizes[axis])
+            rest, axis = rest // sizes[axis], axis - 1
+        address, count = start + offset + strides[0] * rest, min(length - done, stretch - within)
+        if is_even:
+            _copy(address + within * stride, stride, width, start, shifted(tile, done), count)
+        else:
+            for index in range(count):
+                tile[done + index] = _value(address, order[within + index] * stride, width)
+        done, line, within = done + count, line + 1, 0
+
+
+@part
+def _copy(address: int, stride: int, width: int, start: int, out: Pointer, count: int) -> None:
+    """With a constant stride and width the loop vectorises, so the usual ones are spelled out."""
+    if stride == 0:
+        value = _value(address, 0, width)
+        for index in range(count):
+            out[index] = value
+    elif (width == 4) & (stride == 4):
+        _spaced(address, 4, 4, out, count)
+    elif (width == 4) & (stride == 8):  # two to four channels that come last
+        _spaced(address, 8, 4, out, count)
+    elif (width == 4) & (stride == 12):
+        _spaced(address, 12, 4, out, count)
+    elif (width == 4) & (stride == 16):
+        _spaced(address, 16, 4, out, count)
+    elif (width == 8) & (stride == 8):
+        _spaced(address, 8, 8, out, count)
+    elif (width == 1) & (stride == 1):
+        _spaced(address, 1, 1, out, count)
+    else:
+        if stride > 0:  # the processor does not foresee these reads, so each lane fetches a share of the next stretch
+            lane = (address - start) % stride
+            for ahead in range(0, count * width, CACHE_LINE):
+                prefetch(address - lane + count * (stride + lane) + ahead)
+        if width == 4:
+            _spaced(address, stride, 4, out, count)
+        else:
+            _spaced(address, stride, width, out, count)
+
+
+@part
+def _spaced(address: int, stride: int, width: int, out: Pointer, count: int) -> None:
+    for index in range(count):
+        out[index] = _value(address, index * stride, width)
+
+
+@part
+def _value(address: int, offset: int, width: int) -> Any:
+    if width == 4:
+        return load(address, offset, np.float32)
+    return load(address, offset, np.float64) if width == 8 else load(address, offset, np.uint8)
