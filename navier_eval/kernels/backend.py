@@ -36,7 +36,7 @@ NEUTRAL = Operands(0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0)  # what an absen
 class Patches(NamedTuple):
     """An axis shared out into sets of positions, none of them empty."""
 
-    order: Values  # the positions as int64, patch by patch, where the back end computes
+    order: Values  # the positions as int64, patch by patch and rising in each, where the back end computes
     edges: Integers  # in that order
 
 

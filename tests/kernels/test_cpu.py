@@ -55,7 +55,8 @@ def test_patches_give_the_moments_of_their_points(shape, seed):
     p, t, weight = (np.asarray(rng.random(shape), rng.choice(["f4", "f8"]), order=order) for order in "CFC")
     operands = Operands(p, t[..., ::-1], weight[..., :1], rng.random(shape[-1:]).reshape(*[1] * (count - 1), -1) > 0.2)
     keep = {axis for axis in range(count - 1) if rng.random() < 0.5}
-    order, edges = rng.permutation(shape[-1]), np.unique([0, *rng.integers(shape[-1], size=3), shape[-1]])
+    patch = np.repeat(rng.integers(4, size=shape[-1]), rng.choice([1, 3, 8, 50], shape[-1]))[: shape[-1]]
+    order, edges = np.argsort(patch, kind="stable"), np.cumsum([0, *np.unique_counts(patch).counts])
     tables = Cpu().moments_by_patch(operands, keep, Patches(order, edges))
     for table, points in zip(tables, np.split(order, edges[1:-1]), strict=True):
         own = Operands(*(np.broadcast_to(each, shape)[..., points] for each in operands[:4]))

@@ -28,19 +28,28 @@ def gather(
     while is_even & (last > 0) and strides[last - 1] == stride * stretch:
         last -= 1
         stretch *= sizes[last]
-    done, line, within = 0, first // stretch, first % stretch
-    while done < length:
-        offset, rest, axis = 0, line, last - 1
+    while length:
+        line, within = first // stretch, first % stretch
+        address, axis = start, last - 1
         while axis > 0:
-            offset += strides[axis] * (rest % sizes[axis])
-            rest, axis = rest // sizes[axis], axis - 1
-        address, count = start + offset + strides[0] * rest, min(length - done, stretch - within)
-        if is_even:
-            _copy(address + within * stride, stride, width, start, shifted(tile, done), count)
-        else:
-            for index in range(count):
-                tile[done + index] = _value(address, order[within + index] * stride, width)
-        done, line, within = done + count, line + 1, 0
+            address += strides[axis] * (line % sizes[axis])
+            line, axis = line // sizes[axis], axis - 1
+        address += strides[0] * line
+        end = min(stretch, within + length)
+        first, length = first + end - within, length - (end - within)
+        while within < end:
+            count, position = end - within, within
+            if not is_even:  # positions rise, so a run of neighbours shows in its two ends
+                count, position = 0, order[within]
+                while within + count + 8 <= end and order[within + count + 7] == position + count + 7:
+                    count += 8
+            if count:
+                _copy(address + position * stride, stride, width, start, tile, count)
+            else:
+                count = min(8, end - within)
+                for index in range(count):
+                    tile[index] = _value(address, order[within + index] * stride, width)
+            within, tile = within + count, shifted(tile, count)
 
 
 @part
