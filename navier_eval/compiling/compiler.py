@@ -12,7 +12,12 @@ import llvmlite.binding as llvm
 
 from navier_eval.compiling.machine_code import target_machine
 
-LOOPS = ("kernels.loops.reduce.reduce", "kernels.loops.merge.merge", "formats.hdf5.unshuffling.unshuffle")
+LOOPS = (
+    "kernels.loops.reduce.reduce",
+    "kernels.loops.merge.merge",
+    "kernels.loops.merge.add",
+    "formats.hdf5.unshuffling.unshuffle",
+)
 
 
 def object_code() -> bytes:

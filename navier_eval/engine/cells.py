@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
+from operator import mul
 
 import numpy as np
 
-from navier_eval.arrays import SPACE, Box, Floats
+from navier_eval.arrays import ROLES, SPACE, Box, Floats
 from navier_eval.engine.regions import RegionReducer
 from navier_eval.engine.state import Table
 from navier_eval.errors import InputError
@@ -21,13 +21,14 @@ from navier_eval.plan.model import Plan, Step
 class Cells:
     def __init__(self, plan: Plan, backend: Backend) -> None:
         self._backend, self._by_region = backend, RegionReducer(plan.regions, backend)
-        self._sizes = [plan.groups.sizes[axis] for axis in CELL]
+        self._regions = plan.groups.sizes["region"]  # the last of them is everywhere
+        self._strides = [plan.groups.count(CELL[place + 1 :]) for place in range(len(CELL))]
 
     def reduce(self, step: Step, values: Operands | Sums, box: Box) -> Table:
         if isinstance(values, Sums):
             pooled = tuple(axis for axis in range(SPACE) if axis not in step.keep)
             sums = self._backend.fetch(values.table).sum(pooled, keepdims=True)
-            return self._numbered(sums.reshape(-1, sums.shape[-1]), sums.shape[:SPACE], box, by_region=False)
+            return self._numbered(sums.reshape(-1, sums.shape[-1]), sums.shape[:SPACE], step.keep, box, by_region=False)
         if step.by_region:
             rows = self._by_region.moments(values, step.keep, box)
         else:
@@ -38,28 +39,38 @@ class Cells:
                     f"the {name} missing where the target has data. Complete that file, or `mask` those points."
                 )
         fields = [size if axis in step.keep else 1 for axis, size in enumerate(values.p.shape[:SPACE])]
-        return self._numbered(rows, fields, box, by_region=step.by_region)
+        return self._numbered(rows, fields, step.keep, box, by_region=step.by_region)
 
-    def _numbered(self, rows: Floats, fields: Sequence[int], box: Box, *, by_region: bool) -> Table:
-        regions = self._sizes[-1]  # the last of them is everywhere
-        shape = [*fields, regions if by_region else 1]
-        corner = np.ravel_multi_index([*(part.start for part in box[:SPACE]), regions - shape[-1]], self._sizes)
-        if math.prod(shape) == 1:
-            return Table(np.array([corner]), rows)
-        return Table(corner + np.ravel_multi_index(tuple(np.indices(shape, sparse=True)), self._sizes).ravel(), rows)
+    def _numbered(
+        self, rows: Floats, fields: Sequence[int], keep: Collection[int], box: Box, *, by_region: bool
+    ) -> Table:
+        shape = [*fields, self._regions if by_region else 1]
+        corner = [
+            *(part.start if axis in keep else 0 for axis, part in enumerate(box[:SPACE])),
+            self._regions - shape[-1],
+        ]
+        numbers = np.array([sum(map(mul, corner, self._strides))])
+        for size, stride in zip(shape, self._strides, strict=True):
+            if size > 1:
+                numbers = np.add.outer(numbers, np.arange(0, size * stride, stride)).ravel()
+        return Table(numbers, rows)
 
 
-def regrouped(
-    cells: Table, wanted: Iterable[Axes], groups: Groups, *, by_region: bool, moments: bool
-) -> dict[Axes, Table]:
-    """The cells merged by each list of axes, from the smallest table so far that has those axes."""
+def regrouped(cells: Table, step: Step, groups: Groups) -> dict[Axes, Table]:
+    """The cells merged by each list of axes that the step wants, from the smallest table so far that has those axes.
+
+    Each group has one row, but rows need not be in order.
+    """
     tables: dict[Axes, Table] = {}
+    moments, told_apart = step.reduction.gives_moments, {ROLES[axis] for axis in step.keep}
+    cells = cells.joined(moments=moments)
+    wanted = dict.fromkeys([*step.stored, *(level.groups for _, level in step.finished)])
     for axes in sorted(wanted, key=len, reverse=True):
         finer = [(own, each) for own, each in tables.items() if {*axes} <= {*own} and "region" not in {*own} - {*axes}]
         own, table = min(finer, key=lambda each: len(each[1].numbers), default=(CELL, cells))
-        if by_region and own is CELL:
+        if step.by_region and own is CELL:
             everywhere = table.numbers % groups.sizes["region"] == groups.sizes["region"] - 1
             table = Table(*(column[everywhere != ("region" in axes)] for column in table))
-        numbers = groups.numbers(axes, groups.positions(own, table.numbers), len(table.rows))
-        tables[axes] = Table(numbers, table.rows).joined(moments=moments)
+        table = Table(groups.numbers(axes, groups.positions(own, table.numbers), len(table.rows)), table.rows)
+        tables[axes] = table if told_apart <= {*axes} else table.joined(moments=moments)
     return tables

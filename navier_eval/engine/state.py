@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from navier_eval.arrays import Floats, Integers
-from navier_eval.kernels.merge import merged
+from navier_eval.kernels.merge import added, merged
 from navier_eval.plan.model import Key
 
 LOOSE_ROWS = 1024  # rows that may wait to be merged, beyond as many as the table has
@@ -25,12 +25,7 @@ class Table(NamedTuple):
         if len(self.numbers) < 2 or (self.numbers[1:] > self.numbers[:-1]).all():
             return self
         numbers, groups = _distinct(self.numbers)
-        if moments:
-            return Table(numbers, merged(self.rows, groups, len(numbers)))
-        width = self.rows.shape[1]
-        entries = groups[:, None] * width + np.arange(width)
-        sums = np.asarray(np.bincount(entries.ravel(), self.rows.ravel()), np.float64)
-        return Table(numbers, sums.reshape(-1, width))
+        return Table(numbers, (merged if moments else added)(self.rows, groups, len(numbers)))
 
 
 def _distinct(numbers: Integers) -> tuple[Integers, Integers]:

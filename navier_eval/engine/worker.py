@@ -85,8 +85,7 @@ class Worker:
 
     def _keep(self, step: Step, output: str, forecast: str, cells: Table, state: State) -> None:
         groups, reduction = self._plan.groups, step.reduction
-        wanted = dict.fromkeys([*step.stored, *(level.groups for _, level in step.finished)])
-        grouped = regrouped(cells, wanted, groups, by_region=step.by_region, moments=reduction.gives_moments)
+        grouped = regrouped(cells, step, groups)
         for axes in step.stored:
             state.add(reduction.key(axes, output, forecast), grouped[axes])
         for scorer, level in step.finished:

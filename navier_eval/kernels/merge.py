@@ -11,15 +11,17 @@ from navier_eval.metrics.moments import COLUMNS
 
 def merged(rows: Floats, groups: Integers, count: int, *, centred: bool = True) -> Floats:
     """Merge each row, in order, into its group. Rows that are raw sums of terms are first centred, in place."""
-    if rows.shape != (len(groups), COLUMNS) or (len(groups) and not 0 <= groups.min() <= groups.max() < count):
+    return _totals("merge", rows, groups, (count, COLUMNS), centred)
+
+
+def added(rows: Floats, groups: Integers, count: int) -> Floats:
+    """Add each row of plain sums, in order, to its group."""
+    return _totals("add", rows, groups, (count, rows.shape[1]), rows.shape[1])
+
+
+def _totals(loop: str, rows: Floats, groups: Integers, shape: tuple[int, int], last: int) -> Floats:
+    if rows.shape != (len(groups), shape[1]) or (len(groups) and not 0 <= groups.min() <= groups.max() < shape[0]):
         raise IndexError("the rows do not fit their groups")  # the loop itself checks nothing
-    totals = np.zeros((count, COLUMNS))
-    call(
-        "kernels.loops.merge.merge",
-        totals,
-        np.ascontiguousarray(groups, np.int64),
-        np.ascontiguousarray(rows, np.float64),
-        len(rows),
-        centred,
-    )
+    totals, arrays = np.zeros(shape), (np.ascontiguousarray(groups, np.int64), np.ascontiguousarray(rows, np.float64))
+    call(f"kernels.loops.merge.{loop}", totals, *arrays, len(rows), last)
     return totals

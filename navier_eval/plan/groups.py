@@ -42,8 +42,13 @@ class Groups:
         return self.variables[positions["channel"]]
 
     def positions(self, axes: Axes, numbers: Integers) -> dict[str, Integers]:
-        along = np.unravel_index(numbers, [self.sizes[axis] for axis in axes]) if axes else ()
-        return dict(zip(axes, along, strict=True))
+        """As `np.unravel_index`, which is several times slower."""
+        along, zeros = dict.fromkeys(axes, numbers), np.zeros_like(numbers)
+        for axis in reversed(axes):
+            size = self.sizes[axis]
+            rest = numbers // size if size > 1 else numbers
+            along[axis], numbers = numbers - rest * size if size > 1 else zeros, rest
+        return along
 
 
 def paired_axes(axes: Axes) -> frozenset[int]:

@@ -71,3 +71,11 @@ def merge(totals: Pointer, groups: Pointer, rows: Pointer, count: int, centred: 
         if not centred:
             centre(row)
         absorb(shifted(totals, groups[index] * COLUMNS), row)
+
+
+@loop("void(CPointer(f8), CPointer(i8), CPointer(f8), i8, i8)")
+def add(totals: Pointer, groups: Pointer, rows: Pointer, count: int, width: int) -> None:
+    for index in range(count):
+        total, row = shifted(totals, groups[index] * width), shifted(rows, index * width)
+        for column in range(width):
+            total[column] += row[column]
