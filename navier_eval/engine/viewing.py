@@ -76,5 +76,8 @@ def physical(operands: Operands, box: Box, *, one_target: bool = False) -> Pair:
     return Pair(p, t, operands.weight, box)
 
 
-def averaged_over_members(operands: Operands) -> Operands:
+def averaged_over_members(operands: Operands, *, target_only: bool = False) -> Operands:
+    """If `target_only`, the first member stands for all, since nothing looks at the prediction."""
+    if target_only:
+        operands = operands._replace(p=operands.p[:, :, :1])
     return operands.each(lambda x: x if x.shape[MEMBER] == 1 else x.mean(MEMBER, dtype=np.float64, keepdims=True))

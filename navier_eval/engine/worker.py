@@ -70,7 +70,9 @@ class Worker:
 
     def _reduce(self, its_pass: Pass, steps: Collection[Step], sides: Operands, box: Box) -> Iterator[Reduced]:
         channels = its_pass.channels
-        averaged = averaged_over_members(sides) if any(step.reduction.averages_members for step in steps) else sides
+        averaged = sides
+        if averaging := [step.reduction for step in steps if step.reduction.averages_members]:
+            averaged = averaged_over_members(sides, target_only=all(each.target_only for each in averaging))
         with_views = []
         for step in steps:
             reduction = step.reduction

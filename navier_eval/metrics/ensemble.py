@@ -39,7 +39,7 @@ class Crps(OfMembers):
         ranked -= xp.moveaxis(pair.t, MEMBER, -1)
         ranked.sort(axis=-1)
         excess = xp.asarray((2 * np.arange(members) - (members - 1)) / (members - 1))
-        apart = xp.einsum("...m,m->...", ranked, excess)
+        apart = ranked @ excess
         crps = (xp.einsum("...m->...", xp.abs(ranked, out=ranked)) - apart) / members  # NaN if any member is
         weights = None if pair.weights is None else pair.weights.mean(MEMBER, keepdims=True)
         return Pair(xp.expand_dims(crps, MEMBER), 0.0 * pair.t, weights, pair.box)
