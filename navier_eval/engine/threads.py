@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice, repeat
 from typing import TypeVar
 
@@ -37,8 +38,6 @@ def on_threads(plan: Plan, units: Sequence[int], device: Device, workers: int) -
     if min(workers, len(units)) <= 1:
         yield from zip(repeat(1), map(Worker(plan, device.backend()).run, units))
         return
-    from threadpoolctl import threadpool_limits
-
     local = threading.local()
 
     def run(unit: int) -> State:
@@ -48,7 +47,16 @@ def on_threads(plan: Plan, units: Sequence[int], device: Device, workers: int) -
 
     pool = ThreadPoolExecutor(workers, "navier-eval")
     try:
-        with threadpool_limits(1):  # there is a thread to a core already
+        with _one_blas_thread(plan):
             yield from zip(repeat(1), in_order(lambda unit: pool.submit(run, unit), units, in_flight=4 * workers))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _one_blas_thread(plan: Plan) -> AbstractContextManager[object]:
+    """There is a thread to a core already. Only views call BLAS, and finding it takes a twentieth of a short run."""
+    if not any(step.reduction.view for each in plan.passes for step in each.steps):
+        return nullcontext()
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1)  # type: ignore[no-any-return]
