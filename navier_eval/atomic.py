@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from uuid import uuid4
 
@@ -22,14 +23,15 @@ _WRONG_PATH = {
 }
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """A link is followed, and a file that is replaced keeps its permissions."""
+    pieces = [content] if isinstance(content, bytes) else content
     try:
         if is_stream(path):
             with path.open("ab") as stream:
-                stream.write(content)
+                stream.writelines(pieces)
         else:
-            _replace(Path(os.path.realpath(path)), content)
+            _replace(Path(os.path.realpath(path)), pieces)
     except OSError as error:
         raise write_error(path, error) from None
 
@@ -45,13 +47,13 @@ def write_error(path: Path, error: OSError) -> InputError | MachineError:
     return MachineError(f"{path}: writing failed ({error.strerror}). Free some space, or write to another disk.")
 
 
-def _replace(path: Path, content: bytes) -> None:
+def _replace(path: Path, pieces: Iterable[bytes]) -> None:
     temporary = path.with_name(f".navier-eval-{uuid4().hex}.tmp")
     try:
         with temporary.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, temporary)
-            file.write(content)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)

@@ -23,6 +23,7 @@ from navier_eval.metrics.requests import DEFAULT_SUITE, DEFAULT_WITH_LATITUDES, 
 from navier_eval.pairing import pair
 from navier_eval.plan.binding import Binder
 from navier_eval.reports.model import FORMAT_VERSION, Inputs, Report, Row, Run
+from navier_eval.reports.records import none_of
 
 CHECK_EVERY = 60.0  # seconds between looks at whether the inputs have changed
 
@@ -47,7 +48,7 @@ class Evaluation:
         if _names_no_metric(config):
             requests.add_suite(DEFAULT_SUITE, loaded.metrics_origin, loaded.metrics_folder)
 
-        self._report = Report(FORMAT_VERSION, [], {}, Inputs(), Run("cpu"))
+        self._report = Report(FORMAT_VERSION, none_of(Row), {}, Inputs(), Run("cpu"))
         self._standalone_rows: list[Row] = []
         for request in requests:
             if isinstance(request.metric, Standalone):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from navier_eval.comparison.lineup import Lineup
 from navier_eval.comparison.model import Change, Comparison, Outcome
@@ -13,12 +15,16 @@ from navier_eval.errors import InputError
 from navier_eval.gate.comparability import differences, in_short
 from navier_eval.gate.names import named_like
 from navier_eval.metrics.catalogue import Catalogue, Plugin
-from navier_eval.reports.changes import share
-from navier_eval.reports.model import Report, Row
+from navier_eval.reports.changes import ABSENT, share
+from navier_eval.reports.columns import Coded, Keyed, Mask
+from navier_eval.reports.model import Report
 from navier_eval.reports.output import read_report
+from navier_eval.reports.records import Records, none_of
 
 Source = Report | str | Path
 ONE_SAMPLE = "a row of one sample has no spread"
+SHORT = "it scores fewer values than another report"
+POOR_BASELINE = "the baseline's row is invalid, missing or short of values"
 
 
 def compare(*reports: Source | Sequence[Source] | Mapping[str, Source], plugins: Iterable[Plugin] = ()) -> Comparison:
@@ -47,10 +53,10 @@ def compare(*reports: Source | Sequence[Source] | Mapping[str, Source], plugins:
                 "Score both the same way."
             )
     lineup = Lineup(read)
-    comparison = Comparison(read, lineup.ranking(), [], lineup.notes)
+    comparison = Comparison(read, lineup.ranking(), none_of(Change), lineup.notes)
     for model, name in enumerate(others, start=1):
         try:
-            comparison.results += _changes(lineup, model, name, (read[name], read[first]), catalogue)
+            comparison.results += _with_noise(_changes(lineup, model, name), lineup, model, catalogue)
         except InputError as error:
             raise InputError(f"{where[name]}, {where[first]}: {error}") from None
     return comparison
@@ -74,40 +80,51 @@ def _named(given: Sequence[Source | Sequence[Source] | Mapping[str, Source]]) ->
     return dict(zip(names, sources, strict=True))
 
 
-def _changes(lineup: Lineup, model: int, name: str, both: tuple[Report, Report], catalogue: Catalogue) -> list[Change]:
-    changes, tested, pairs = [], [], []
-    columns = lineup.rows[model], lineup.rows[0], lineup.worse_by(model, 0).tolist(), lineup.short[model].tolist()
-    for place, row, old, amount, is_short in zip(lineup.places, *columns, strict=True):
-        value, before = row.value if row else None, old.value if old else None
-        change = Change(name, place.metric, (row or place).at, value, before, "same")
-        changes.append(change)
-        if not (row and old and old.value is not None) or math.isnan(amount):
-            change.outcome, change.reason = _obstacle(row, old, is_short)
-            continue
-        change.worse_by, change.share = amount, share(amount, old.value)
-        if not amount:
-            change.beyond_noise = False
-            continue
-        change.outcome = "worse" if amount > 0 else "better"
-        if "sample" in row.at:
-            change.reason = ONE_SAMPLE
-        else:
-            tested.append((change, amount))
-            pairs.append((row, old))
-    for (change, amount), reach in zip(tested, paired_reaches(*both, pairs, catalogue), strict=True):
-        if isinstance(reach, str):
-            change.reason = reach
-        else:
-            low, high = change.interval = amount + reach[0], amount + reach[1]
-            change.beyond_noise = not low <= 0 <= high
-    return changes
+def _changes(lineup: Lineup, model: int, name: str) -> Records[Change]:
+    rows, positions, size = lineup.reports[model].results, lineup.positions[model], len(lineup.places)
+    amounts, is_missing = lineup.worse_by(model, 0), positions == ABSENT
+    is_invalid = np.isnan(lineup.values[model]) & ~is_missing
+    outcomes, reasons = Coded.full(size, "same"), Coded.full(size, None)
+    cases: list[tuple[Mask, Outcome, Any]] = [  # where several apply, the last counts
+        (amounts > 0, "worse", [ONE_SAMPLE]),  # the reason of those that are not tested for noise
+        (amounts < 0, "better", [ONE_SAMPLE]),
+        (np.isnan(amounts), "unjudged", ["the metric has no direction"]),
+        (np.isnan(lineup.values[0]) | lineup.short[0], "unjudged", [POOR_BASELINE]),
+        (lineup.short[model], "invalid", [SHORT]),
+        (is_invalid, "invalid", rows["reason"][positions[is_invalid]].map(lambda reason: reason or SHORT)),
+        (is_missing, "missing", ["the report does not have this row"]),
+    ]
+    for where, outcome, reason in cases:
+        if where.any():
+            outcomes, reasons = outcomes.put(where, [outcome]), reasons.put(where, reason)
+    # Labels are spelled as the model spells them, where it has the row.
+    spelled = np.where(is_missing, len(rows) + np.arange(size), positions)
+    return Records(
+        Change,
+        model=Coded.full(size, name),
+        metric=lineup.places.metric,
+        at=Keyed.joined([rows.at, lineup.places.at])[spelled],
+        value=lineup.values[model],
+        baseline=lineup.values[0],
+        outcome=outcomes,
+        worse_by=amounts,
+        share=share(amounts, lineup.values[0]),
+        beyond_noise=Coded.of([None, False])[(amounts == 0).astype(np.uint8)],
+        reason=reasons,
+    )
 
 
-def _obstacle(row: Row | None, old: Row | None, is_short: bool) -> tuple[Outcome, str | None]:
-    if not row:
-        return "missing", "the report does not have this row"
-    if not row.valid or is_short:
-        return "invalid", row.reason or "it scores fewer values than another report"
-    if not (old and old.valid and old.count >= row.count):
-        return "unjudged", "the baseline's row is invalid, missing or short of values"
-    return "unjudged", "the metric has no direction"
+def _with_noise(changes: Records[Change], lineup: Lineup, model: int, catalogue: Catalogue) -> Records[Change]:
+    """Give an interval to each change that pools samples, or say why it has none."""
+    tested = np.flatnonzero((abs(changes["worse_by"]) > 0) & ~changes.at.has("sample"))
+    rows, olds = (lineup.reports[side].results[lineup.positions[side][tested]] for side in (model, 0))
+    reaches = paired_reaches(lineup.reports[model], lineup.reports[0], list(zip(rows, olds, strict=True)), catalogue)
+    intervals = [
+        None if isinstance(reach, str) else (amount + reach[0], amount + reach[1])
+        for amount, reach in zip(changes["worse_by"][tested].tolist(), reaches, strict=True)
+    ]
+    return changes.with_columns(
+        interval=changes["interval"].put(tested, intervals),
+        beyond_noise=changes["beyond_noise"].put(tested, [ends and not ends[0] <= 0 <= ends[1] for ends in intervals]),
+        reason=changes["reason"].put(tested, [reach if isinstance(reach, str) else None for reach in reaches]),
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from navier_eval.atomic import write_atomically
@@ -11,17 +11,19 @@ from navier_eval.comparison.summary import LEGEND, Summary
 from navier_eval.errors import InputError
 from navier_eval.reports import markdown
 from navier_eval.reports.csv_file import columns_as_csv
-from navier_eval.reports.json_file import with_a_row_a_line
+from navier_eval.reports.json_file import formatted, with_a_row_a_line
 from navier_eval.reports.model import FORMAT_VERSION
 from navier_eval.reports.output import check_destinations
 
 
-def to_json(comparison: Comparison) -> bytes:
+def to_json(comparison: Comparison) -> Iterator[bytes]:
     frame = {"format_version": FORMAT_VERSION, "baseline": comparison.baseline, "ranking": comparison.ranking}
-    return with_a_row_a_line(frame | {"notes": comparison.notes, "results": []}, comparison.results)
+    return with_a_row_a_line(
+        formatted(frame | {"notes": comparison.notes, "results": []}, indent=2), comparison.results
+    )
 
 
-def to_csv(comparison: Comparison) -> bytes:
+def to_csv(comparison: Comparison) -> Iterator[bytes]:
     return columns_as_csv(comparison.columns())
 
 
@@ -43,7 +45,7 @@ def to_html(comparison: Comparison) -> bytes:
     return render("comparison.html", summary=summary, curves=drawn, cards=summary.cards(summary.metrics)).encode()
 
 
-WRITERS: dict[str, Callable[[Comparison], bytes]] = {
+WRITERS: dict[str, Callable[[Comparison], bytes | Iterable[bytes]]] = {
     ".json": to_json,
     ".csv": to_csv,
     ".md": to_markdown,

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec import Struct
 
+from navier_eval.reports.flat import ends, places
 from navier_eval.reports.model import Label, Report
+from navier_eval.reports.records import Records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 Outcome: TypeAlias = Literal["better", "worse", "same", "invalid", "missing", "unjudged"]
 
 
-class Change(Struct, gc=False):
+class Change(Struct, frozen=True, gc=False):
     """One row of one model, against the baseline's."""
 
     model: str
@@ -43,7 +45,7 @@ class Standing(Struct):
 class Comparison:
     reports: dict[str, Report]  # by model, the baseline first
     ranking: list[Standing]  # best first
-    results: list[Change]
+    results: Records[Change]
     notes: list[str]
 
     @property
@@ -53,19 +55,17 @@ class Comparison:
     def __repr__(self) -> str:
         return f"Comparison(baseline={self.baseline!r}, ranking={self.ranking})"
 
-    def columns(self) -> dict[str, list[Any]]:
+    def columns(self) -> dict[str, Any]:
         """The results, as CSV and pandas have them."""
-        rows, table = self.results, dict[str, list[Any]]()
-        for name in Change.__struct_fields__:
-            if name == "at":
-                axes = dict.fromkeys(axis for report in self.reports.values() for axis in report.axes)
-                table |= {axis: [row.at.get(axis) for row in rows] for axis in axes}
-            elif name == "interval":
-                table["interval_low"] = [row.interval and row.interval[0] for row in rows]
-                table["interval_high"] = [row.interval and row.interval[1] for row in rows]
-            else:
-                table[name] = [getattr(row, name) for row in rows]
-        return table
+        rows, axes = self.results, dict.fromkeys(axis for report in self.reports.values() for axis in report.axes)
+        own = {name: rows[name] for name in ("value", "baseline", "outcome", "worse_by", "share", "beyond_noise")}
+        return {
+            "model": rows["model"],
+            **places(rows, list(axes)),
+            **own,
+            **ends(rows["interval"]),
+            "reason": rows["reason"],
+        }
 
     def to_pandas(self) -> pd.DataFrame:
         from navier_eval.reports.frames import as_frame

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from navier_eval.comparison.model import Change, Comparison
+from navier_eval.reports.columns import Coded
 from navier_eval.reports.model import Report
 from navier_eval.reports.page.scorecard import Card, Square, scorecards
+from navier_eval.reports.records import Records
 from navier_eval.reports.summary import about_rows, by_interest
 from navier_eval.reports.text import counted, percent
 
@@ -21,11 +23,11 @@ class Summary:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
         self.metrics = by_interest(comparison.reports[comparison.baseline].metrics)
-        self._changes: dict[str, list[Change]] = {name: [] for name in list(comparison.reports)[1:]}
-        for change in comparison.results:
-            if "sample" not in change.at:
-                self._changes[change.model].append(change)
-        self.is_tested = any(change.interval for changes in self._changes.values() for change in changes)
+        pooled = comparison.results.pooled()
+        self._changes: dict[str, Records[Change]] = {
+            name: pooled[pooled["model"].equals(name)] for name in list(comparison.reports)[1:]
+        }
+        self.is_tested = bool(pooled["interval"].mask().any())
 
     @property
     def headline(self) -> str:
@@ -50,12 +52,11 @@ class Summary:
     def remarks(self) -> list[str]:
         texts = list(self.comparison.notes)
         for model, changes in self._changes.items():
-            unsaid: dict[str, list[Change]] = defaultdict(list)
-            for change in changes:
-                if change.reason:
-                    kind = "cannot tell from noise" if change.worse_by else change.outcome
-                    unsaid[f"{kind}: {change.reason}"].append(change)
-            texts += [f"{model}: {text}" for text in about_rows(unsaid)]
+            unsaid = [
+                each.reason and f"{'cannot tell from noise' if each.worse_by else each.outcome}: {each.reason}"
+                for each in changes
+            ]
+            texts += [f"{model}: {text}" for text in about_rows(changes, Coded.of(unsaid))]
         return texts
 
     def cards(self, by_step: Collection[str]) -> dict[str, list[Card]]:
@@ -63,12 +64,12 @@ class Summary:
 
         def shown(name: str) -> Report:
             report = self.comparison.reports[name]
-            rows = [row for row in report.results if "step" not in row.at or row.metric in by_step]
-            return replace(report, results=rows)
+            rows = report.results.pooled()
+            return replace(report, results=rows[~rows.at.has("step") | rows.metric.mask(by_step.__contains__)])
 
         baseline = shown(self.comparison.baseline)
         return {
-            model: scorecards(shown(model), baseline, self.metrics, [each for each in changes if each.beyond_noise])
+            model: scorecards(shown(model), baseline, self.metrics, changes[changes["beyond_noise"].mask()])
             for model, changes in self._changes.items()
         }
 

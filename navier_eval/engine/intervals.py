@@ -43,17 +43,24 @@ def add_intervals(
 
     bootstrap = Bootstrap(batches.samples, batches.count, are_times=are_times)
     formulas = {name: scorer.metric for name, (scorer, _) in named.items()}
-    rows = [(row,) for row in report.results if row.valid and "sample" not in row.at]
+    results = report.results
+    chosen = np.flatnonzero(results["valid"] & ~results.at.has("sample"))
+    rows = list(results[chosen])
     side = Replicates(samples, report.metrics, formulas, bootstrap.weights)
-    for index, reach in reaches(bootstrap, [side], rows, lambda _, values: values[0]):
-        (row,) = rows[index]
+    found = reaches(bootstrap, [side], [(row,) for row in rows], lambda _, values: values[0])
+    intervals, reasons = dict[int, tuple[float, float]](), dict[int, str]()
+    for index, reach in found:
         if isinstance(reach, str):
-            row.no_interval = reach
-        elif row.value is not None:
-            least, most = formulas[row.metric].range
+            reasons[index] = reach
+        elif (value := rows[index].value) is not None:
+            least, most = formulas[rows[index].metric].range
             # A declared range may be the default, which a plugin's values need not keep to.
-            least, most = (least, most) if least <= row.value <= most else (-math.inf, math.inf)
-            row.interval = max(least, row.value + reach[0]), min(most, row.value + reach[1])
+            least, most = (least, most) if least <= value <= most else (-math.inf, math.inf)
+            intervals[index] = max(least, value + reach[0]), min(most, value + reach[1])
+    report.results = results.with_columns(
+        interval=results["interval"].put(chosen[list(intervals)], list(intervals.values())),
+        no_interval=results["no_interval"].put(chosen[list(reasons)], list(reasons.values())),
+    )
 
 
 class Keeper:

@@ -19,17 +19,18 @@ from navier_eval.engine.averages import (
     averages,
     row_values,
 )
-from navier_eval.engine.skill import add_skill
+from navier_eval.engine.skill import skill
 from navier_eval.engine.state import State, Table
 from navier_eval.engine.worst import worst
 from navier_eval.metrics import moments
-from navier_eval.metrics.declaration import DATA, SQUARED
+from navier_eval.metrics.declaration import DATA, SQUARED, Metric
 from navier_eval.metrics.moments import Moments
 from navier_eval.pairing.model import Pairing
 from navier_eval.plan.binding import Bound
-from navier_eval.plan.groups import Axes
 from navier_eval.plan.model import Level, Plan, Ranking, Reduction, Scorer
+from navier_eval.reports.columns import Coded, Keyed
 from navier_eval.reports.model import Label, Row
+from navier_eval.reports.records import Records
 
 MOST_DEVIATIONS = 5  # of a channel's mean anomaly
 EPS_MATTERS = 0.01
@@ -42,7 +43,7 @@ class Finisher:
         self._plan, self._pairing, self._state = plan, pairing, state
         self._labels: dict[str, Sequence[Label]] = {}
         self.with_gaps: dict[str, None] = {}  # the references found to lack values that the prediction has
-        self._places: dict[tuple[Axes, bytes], list[dict[str, Label]]] = {}
+        self._coded: dict[str, Coded[Label]] = {}
 
     def by_channel(self, reduction: Reduction) -> Moments:
         return Moments(self._state[reduction.key(("channel",))].rows, {}, {})
@@ -71,60 +72,74 @@ class Finisher:
             return averages(scorer, level, self._state[key], self._plan.groups, self.statistics(scorer))
         return Table(np.zeros(0, np.int64), np.zeros((0, DIVERGED + 1)))  # a function was never called
 
-    def rows(self, bound: Bound, output: str, name: str) -> Iterator[Row]:
+    def rows(self, bound: Bound, output: str, name: str) -> Iterator[Records[Row]]:
+        """Those of each level."""
         scorer = bound.scorer
         for level in scorer.levels:
             table = self.averages(scorer, level, output)
-            rows = dict(self._rows(bound, level, table, name))
+            references, skills = {}, {}
             for reference in self._plan.references:
                 if scorer in reference.scorers:
                     theirs, beside = (self.averages(scorer, level, output, each) for each in reference.forecasts)
-                    if add_skill(rows, table, scorer, reference.name, theirs, beside):
+                    references[reference.name], skills[reference.name] = skill(table, scorer, theirs, beside)
+                    if beside.rows[:, COUNT].sum() < table.rows[:, COUNT].sum():
                         self.with_gaps[reference.name] = None
-            yield from rows.values()
+            yield self._rows(bound, level, table, name, references, skills)
 
     def worst_rows(self, bound: Bound, ranking: Ranking, output: str, name: str) -> list[Row]:
         table = worst(ranking, self.averages(bound.scorer, ranking.level, output), self._plan.groups.sizes["sample"])
-        return [row for _, row in self._rows(bound, ranking.level, table, name)] if len(table.numbers) else []
+        return list(self._rows(bound, ranking.level, table, name, {}, {}))
 
-    def _rows(self, bound: Bound, level: Level, table: Table, name: str) -> Iterator[tuple[int, Row]]:
-        """Each with its index in the table."""
-        suspect = self._far_from_climatology(bound.scorer)
-        metric, positions = bound.scorer.metric, self._plan.groups.positions(level.rows, table.numbers)
-        eps = bound.scorer.options.get("eps")
+    def _rows(
+        self,
+        bound: Bound,
+        level: Level,
+        table: Table,
+        name: str,
+        references: Mapping[str, Floats],
+        skills: Mapping[str, Floats],
+    ) -> Records[Row]:
+        scorer, size = bound.scorer, len(table.numbers)
+        positions = self._plan.groups.positions(level.rows, table.numbers)
         with np.errstate(all="ignore"):
-            values, exact = row_values(table, metric, TOTAL), row_values(table, metric, TOTAL_WITHOUT_EPS)
-            moved = np.flatnonzero(~(abs(values - exact) <= EPS_MATTERS * abs(values)) & bool(eps)).tolist()
-        notes = {index: f"ε = {eps:g} changes this by more than 1%: without it, {exact[index]:.6g}" for index in moved}
-        sound = np.isfinite(values) & (table.rows[:, FAILED] + table.rows[:, OVERFLOWED] == 0)
+            values = row_values(table, scorer.metric, TOTAL)
+        valid = np.isfinite(values) & (table.rows[:, FAILED] + table.rows[:, OVERFLOWED] == 0)
 
         # Units, and whether the climatology fits, depend on which channels a row covers.
         axis = next((axis for axis in ("channel", "variable") if axis in level.rows), None)
-        covers = self._covered(axis, len(bound.channel_units))
+        covers, cover = self._covered(axis, len(bound.channel_units)), positions[axis] if axis else np.zeros(size, int)
         declared = [{bound.channel_units[channel] for channel in channels} for channels in covers]
         kept = [bound.pools_units or len(units - {None}) < 2 for units in declared]
-        units = [units_by_rule(metric.units, each) for each in declared]
-        unfit = [self._unfit(suspect.intersection(channels)) for channels in covers]
+        unfit: list[str | None] = [None] * len(covers)
+        if suspect := self._far_from_climatology(scorer):
+            unfit = [self._unfit(suspect.intersection(channels)) for channels in covers]
+            valid &= Coded.of(unfit).equals(None)[cover]
 
-        columns = (
-            self._at(level.rows, table),
-            positions[axis].tolist() if axis else [0] * len(values),
-            values.tolist(),
-            sound.tolist(),
-            table.rows[:, COUNT].astype(np.int64).tolist(),
+        rows = Records(
+            Row,
+            metric=Coded.full(size, name),
+            at=Keyed.whole(size, {axis: self._coded_labels(axis)[positions[axis]] for axis in level.rows}),
+            value=values,
+            valid=valid,
+            reason=Coded.full(size, None),
+            count=table.rows[:, COUNT].astype(np.int64),
+            units=Coded.of([units_by_rule(scorer.metric.units, each) for each in declared])[cover],
         )
-        for index, (at, cover, value, is_sound, count) in enumerate(zip(*columns, strict=True)):
-            if not kept[cover]:
-                continue
-            if is_sound and not unfit[cover]:
-                yield index, Row(name, at, value, True, None, count, units[cover], 0, notes.get(index))
-            else:
-                totals = table.rows[index]
-                reason = _reason(totals) or unfit[cover] or metric.undefined
-                yield (
-                    index,
-                    Row(name, at, None, False, reason, count, units[cover], int(totals[FAILED] or totals[DIVERGED])),
-                )
+        if not valid.all():
+            invalid = zip(table.rows[~valid].tolist(), cover[~valid].tolist(), strict=True)
+            reasons = [_reason(totals) or unfit[own] or scorer.metric.undefined for totals, own in invalid]
+            failed = np.where(table.rows[:, FAILED], table.rows[:, FAILED], table.rows[:, DIVERGED]).astype(np.int64)
+            rows = rows.with_columns(
+                value=np.where(valid, values, np.nan),
+                reason=rows["reason"].put(~valid, reasons),
+                failed=failed * ~valid,
+            )
+        if eps := scorer.options.get("eps"):
+            rows = _with_notes(rows, table, scorer.metric, eps)
+        if references:
+            skills = {reference: np.where(valid, each, np.nan) for reference, each in skills.items()}
+            rows = rows.with_columns(references=Keyed.whole(size, references), skill=Keyed.whole(size, skills))
+        return rows if all(kept) else rows[np.array(kept)[cover]]
 
     def _covered(self, axis: str | None, channels: int) -> Sequence[Sequence[int]]:
         if axis == "variable":
@@ -132,13 +147,10 @@ class Finisher:
             return [np.flatnonzero(variables == each).tolist() for each in range(self._plan.groups.sizes[axis])]
         return [[channel] for channel in range(channels)] if axis else [range(channels)]
 
-    def _at(self, axes: Axes, table: Table) -> list[dict[str, Label]]:
-        """Metrics share these: a million rows have far fewer places."""
-        if (key := (axes, table.numbers.tobytes())) not in self._places:
-            positions = self._plan.groups.positions(axes, table.numbers)
-            labels = [map(self.labels(axis).__getitem__, positions[axis].tolist()) for axis in axes]
-            self._places[key] = [dict(zip(axes, each, strict=True)) for each in zip(*labels, strict=True)] or [{}]
-        return self._places[key]
+    def _coded_labels(self, axis: str) -> Coded[Label]:
+        if axis not in self._coded:
+            self._coded[axis] = Coded.of(self.labels(axis))
+        return self._coded[axis]
 
     def labels(self, axis: str) -> Sequence[Label]:
         if axis not in self._labels:
@@ -177,7 +189,16 @@ def failure(failed: float, count: float) -> str:
     return f"the prediction is NaN, infinite or unwritten at {failed:,.0f} of {count:,.0f} values"
 
 
-def _reason(totals: Floats) -> str | None:
+def _with_notes(rows: Records[Row], table: Table, metric: Metric, eps: float) -> Records[Row]:
+    values = rows["value"]
+    with np.errstate(all="ignore"):
+        exact = row_values(table, metric, TOTAL_WITHOUT_EPS)
+        moved = rows["valid"] & ~(abs(values - exact) <= EPS_MATTERS * abs(values))
+    notes = [f"ε = {eps:g} changes this by more than 1%: without it, {each:.6g}" for each in exact[moved].tolist()]
+    return rows.with_columns(note=rows["note"].put(moved, notes)) if notes else rows
+
+
+def _reason(totals: Sequence[float]) -> str | None:
     if totals[FAILED]:
         return failure(totals[FAILED], totals[COUNT])
     if not totals[GROUPS]:

@@ -20,7 +20,8 @@ from navier_eval.plan import make_plan, references
 from navier_eval.plan.binding import Binder
 from navier_eval.plan.model import Scorer
 from navier_eval.plan.spectra import plan_spectra
-from navier_eval.reports.model import Report
+from navier_eval.reports.model import Report, Row
+from navier_eval.reports.records import Records
 
 MOST_ROWS = 20_000_000
 
@@ -69,16 +70,18 @@ class Scoring:
             )
 
         describe, named = cache(lambda fitted: fitted.describe()), dict[str, tuple[Scorer, str]]()
+        rows: list[Records[Row]] = []
         for bound in self.bound:
             record = provenance.metric_record(bound, describe, finisher.statistics(bound.scorer), labels)
             for output, name in finisher.outputs(bound.scorer).items():
                 if name in report.metrics:
                     raise InputError(f"two results are called {name!r}. Give the function's metric the option `name`.")
                 report.metrics[name] = record
-                report.results += finisher.rows(bound, output, name)
+                rows += finisher.rows(bound, output, name)
                 named[name] = bound.scorer, output
                 if (ranking := self.plan.ranking) and ranking.scorer is bound.scorer and not report.worst:
                     report.worst = finisher.worst_rows(bound, ranking, output, name)
+        report.results = Records.joined(Row, rows)
         if self.bound and not report.results:
             raise InputError(
                 f"{self._target}: every row would pool channels in different units. "

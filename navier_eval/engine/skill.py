@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-
 import numpy as np
 
 from navier_eval.arrays import Floats
-from navier_eval.engine.averages import COUNT, FAILED, OVERFLOWED, row_values
+from navier_eval.engine.averages import FAILED, OVERFLOWED, row_values
 from navier_eval.engine.state import Table
 from navier_eval.plan.model import Scorer
-from navier_eval.reports.model import Row
 
 
-def add_skill(rows: Mapping[int, Row], own: Table, scorer: Scorer, name: str, theirs: Table, beside: Table) -> bool:
-    """`rows` are by their index in `own`. `beside` is the prediction on only the values that the reference has.
+def skill(own: Table, scorer: Scorer, theirs: Table, beside: Table) -> tuple[Floats, Floats]:
+    """For each row of `own`: the reference's value and the skill against it, or NaN.
 
-    Returns whether that is fewer than all.
+    `beside` is the prediction on only the values that the reference has.
     """
     with np.errstate(all="ignore"):
         references, values = (_values(table, own, scorer) for table in (theirs, beside))
@@ -26,11 +22,7 @@ def add_skill(rows: Mapping[int, Row], own: Table, scorer: Scorer, name: str, th
         rounding = 1e-12 * abs(scorer.best or 0.0)
         has_scale = (room > rounding) & (left >= -rounding) & (scorer.best is not None)
         skills = np.where(has_scale, 1 - left / room, np.nan)
-    reference_of, skill_of = ([x if math.isfinite(x) else None for x in each.tolist()] for each in (references, skills))
-    for index, row in rows.items():
-        row.references = {**(row.references or {}), name: reference_of[index]}
-        row.skill = {**(row.skill or {}), name: skill_of[index] if row.valid else None}
-    return bool(beside.rows[:, COUNT].sum() < own.rows[:, COUNT].sum())
+    return np.where(np.isfinite(references), references, np.nan), np.where(np.isfinite(skills), skills, np.nan)
 
 
 def _values(table: Table, own: Table, scorer: Scorer) -> Floats:

@@ -2,45 +2,61 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import numpy as np
 
-from navier_eval.reports.changes import share
+from navier_eval.arrays import Integers
+from navier_eval.reports.changes import aligned, share
+from navier_eval.reports.columns import Coded, Column, Mask
 from navier_eval.reports.model import Report, Row
+from navier_eval.reports.records import Records
 from navier_eval.reports.verdict import Finding
 
 
-def gaps(report: Report, before: Sequence[Row | None], gone: Sequence[Row]) -> Iterator[Finding]:
-    """`before` holds the baseline's counterpart of each row, and `gone` the baseline's rows that have none."""
-    for lost in gone:
-        skipped = report.run.skipped.get(lost.metric)
-        problem = f"skipped: {skipped}" if skipped else "missing from the report"
-        yield Finding(lost.metric, lost.at, problem, None, lost.value, severity=1.0)
-    for row, old in zip(report.results, before, strict=True):
-        if row.failed or (old and old.valid and not row.valid):
-            lacking = row.failed / max(row.count, row.failed, 1)
-            yield Finding(row.metric, row.at, invalid(row), row.value, old.value if old else None, 1 + lacking)
-        elif old and row.count < old.count:
-            problem = f"scores {row.count:,} values, and the baseline {old.count:,}"
-            yield Finding(row.metric, row.at, problem, row.value, old.value, share(old.count - row.count, old.count))
+def gaps(report: Report, olds: Records[Row], before: Integers, gone: Records[Row]) -> Records[Finding]:
+    """`before` says where in `olds` each row's counterpart is, and `gone` holds the baseline's rows that have none."""
+    skipped = {metric: f"skipped: {reason}" for metric, reason in report.run.skipped.items()}
+    problems = gone.metric.map(lambda metric: skipped.get(metric, "missing from the report"))
+    lost = findings(gone, problems, baseline=gone["value"], severity=np.ones(len(gone)))
+
+    rows, old_values, old_counts = (
+        report.results,
+        aligned(olds["value"], before, np.nan),
+        aligned(olds["count"], before, 0),
+    )
+    is_broken = (rows["failed"] != 0) | (~np.isnan(old_values) & ~rows["valid"])
+    own = rows[is_broken]
+    lacking = own["failed"] / np.maximum(own["count"], own["failed"]).clip(1)
+    broken = findings(own, invalid(own), value=own["value"], baseline=old_values[is_broken], severity=1 + lacking)
+
+    is_short = ~is_broken & (rows["count"] < old_counts)
+    own, wanted = rows[is_short], old_counts[is_short]
+    problems = Coded.of(list(zip(own["count"].tolist(), wanted.tolist(), strict=True))).map(lambda both: counts(*both))
+    severity = share(wanted - own["count"], wanted)
+    short = findings(own, problems, value=own["value"], baseline=old_values[is_short], severity=severity)
+    return Records.joined(Finding, [lost, broken, short])
 
 
-def invalid(row: Row) -> str:
-    return f"invalid: {row.reason}" if row.reason else "invalid"
+def findings(rows: Records[Row], problems: Coded[str], **numbers: Column) -> Records[Finding]:
+    return Records(Finding, metric=rows.metric, at=rows.at, problem=problems, **numbers)
 
 
-def no_longer_pooled(report: Report, baseline: Report, gone: Sequence[Row]) -> list[Row]:
+def invalid(rows: Records[Row]) -> Coded[str]:
+    reasons: Coded[str | None] = rows["reason"]
+    return reasons.map(lambda reason: f"invalid: {reason}" if reason else "invalid")
+
+
+def counts(own: int, baseline: int) -> str:
+    return f"scores {own:,} values, and the baseline {baseline:,}"
+
+
+def no_longer_pooled(report: Report, olds: Records[Row], gone: Records[Row]) -> Mask:
     """Rows across channels that are gone only because the files now say that the channels' units differ."""
-    pooled = [row for row in gone if "channel" not in row.at]
-    if not pooled or not _mixes_units(report) or _mixes_units(baseline):
-        return []
-    by_channel = {row.metric for row in baseline.results if "channel" in row.at}
-    return [row for row in pooled if row.metric in by_channel]
+    pooled = ~gone.at.has("channel")
+    if not pooled.any() or not _mixes_units(report.results) or _mixes_units(olds):
+        return np.zeros(len(gone), bool)
+    return pooled & gone.metric.mask(olds.metric[olds.at.has("channel")].distinct().__contains__)
 
 
-def _mixes_units(report: Report) -> bool:
-    units = defaultdict(set)
-    for row in report.results:
-        if row.units and "channel" in row.at:
-            units[row.metric].add(row.units)
-    return any(len(each) > 1 for each in units.values())
+def _mixes_units(rows: Records[Row]) -> bool:
+    declared = rows[rows["units"].mask() & rows.at.has("channel")]
+    return any(len(declared["units"][own].distinct()) > 1 for _, own in declared.metric.groups())

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import attrgetter
 
+import numpy as np
+
+from navier_eval.arrays import Integers
 from navier_eval.config.schema import Rule
 from navier_eval.errors import InputError
 from navier_eval.gate.comparability import differences, in_short
-from navier_eval.gate.coverage import gaps, no_longer_pooled
+from navier_eval.gate.coverage import counts, findings, gaps, no_longer_pooled
 from navier_eval.gate.limits import Limits
 from navier_eval.gate.names import named_like
 from navier_eval.gate.rules import check_rules, tolerated
-from navier_eval.reports.changes import counterparts
+from navier_eval.reports.changes import aligned, counterparts
+from navier_eval.reports.columns import Coded
 from navier_eval.reports.model import Report, Row
+from navier_eval.reports.records import none_of
 from navier_eval.reports.text import place
-from navier_eval.reports.verdict import Finding, Verdict, in_words
+from navier_eval.reports.verdict import Verdict, in_words
 
 DEFAULT_TOLERANCE = 1e-9
 
@@ -36,10 +40,10 @@ def judge(
         raise InputError("--tolerance needs a baseline. Give one with --baseline.")
 
     baseline = baseline and named_like(baseline, report)
-    before, gone = counterparts(report.results, baseline.results if baseline else [])
-    unpooled = no_longer_pooled(report, baseline, gone) if baseline else []
-    excused = set(map(id, unpooled))
-    if failures := list(gaps(report, before, [row for row in gone if id(row) not in excused])):
+    olds = baseline.results if baseline else none_of(Row)
+    before, left = counterparts(report.results, olds)
+    is_excused = no_longer_pooled(report, olds, olds[left])
+    if failures := gaps(report, olds, before, olds[left[~is_excused]]):
         return _worst_first(Verdict(failures))
 
     if baseline:
@@ -52,7 +56,8 @@ def judge(
     if baseline and (tolerance is not None or not rules):
         limits.tolerate(allowed)
     verdict = limits.verdict()
-    verdict.unjudged += [Finding(row.metric, row.at, "left out, as the channels' units differ") for row in unpooled]
+    unpooled = olds[left[is_excused]]
+    verdict.unjudged += findings(unpooled, Coded.full(len(unpooled), "left out, as the channels' units differ"))
     if not baseline and not rules:
         raise InputError("There is nothing to judge the report by. Give --baseline, --rules or both.")
     if not verdict.judged:
@@ -61,11 +66,13 @@ def judge(
     return _worst_first(verdict)
 
 
-def _check_comparable(report: Report, baseline: Report, before: Sequence[Row | None]) -> None:
+def _check_comparable(report: Report, baseline: Report, before: Integers) -> None:
     found = differences(report, baseline)
-    for row, old in zip(report.results, before, strict=True):
-        if not found and old and old.valid and row.count > old.count:
-            found = [f"{row.metric} at [{place(row.at)}] scores {row.count:,} values, and the baseline {old.count:,}"]
+    olds = baseline.results
+    most = aligned(np.where(olds["valid"], olds["count"], np.inf), before, np.inf)
+    if not found and len(larger := np.flatnonzero(report.results["count"] > most)):
+        row, old = report.results[larger[0]], olds[before[larger[0]]]
+        found = [f"{row.metric} at [{place(row.at)}] {counts(row.count, old.count)}"]
     if found:
         raise InputError(
             f"The report cannot be compared with the baseline: {in_short(found)}. "
@@ -74,5 +81,5 @@ def _check_comparable(report: Report, baseline: Report, before: Sequence[Row | N
 
 
 def _worst_first(verdict: Verdict) -> Verdict:
-    verdict.failures.sort(key=attrgetter("severity"), reverse=True)
+    verdict.failures = verdict.failures[np.argsort(-verdict.failures["severity"], kind="stable")]
     return verdict

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from navier_eval.reports.records import Records
 from navier_eval.reports.text import counted, printable
 from navier_eval.reports.verdict import NUMBERS, Finding, Verdict, in_words
 
@@ -20,7 +20,7 @@ def to_junit(verdict: Verdict) -> bytes:
     suite = SubElement(root, "testsuite", totals, name="navier-eval gate", skipped=str(len(skipped)))
     for metric in metrics:
         case = SubElement(suite, "testcase", classname="navier-eval", name=printable(metric))
-        excuses = list(map(printable, in_words(unjudged.get(metric, []))))
+        excuses = list(map(printable, in_words(unjudged[metric]))) if metric in unjudged else []
         if found := failures.get(metric):
             lines = [_line(finding) for finding in found[:MOST_FAILURES]]
             message = f"{counted(len(found), 'row')} failed. Worst: {lines[0]}"
@@ -33,11 +33,8 @@ def to_junit(verdict: Verdict) -> bytes:
     return tostring(root, encoding="utf-8", xml_declaration=True) + b"\n"  # type: ignore[no-any-return]
 
 
-def _by_metric(findings: list[Finding]) -> dict[str, list[Finding]]:
-    groups = defaultdict(list)
-    for finding in findings:
-        groups[finding.metric].append(finding)
-    return groups
+def _by_metric(findings: Records[Finding]) -> dict[str, Records[Finding]]:
+    return {metric: findings[own] for metric, own in findings.metric.groups()}
 
 
 def _line(finding: Finding) -> str:

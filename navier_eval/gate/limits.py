@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
 
+import numpy as np
+
+from navier_eval.arrays import Floats, Integers
 from navier_eval.config.schema import Rule
 from navier_eval.errors import InputError, listing, suggestion
-from navier_eval.gate.coverage import invalid
+from navier_eval.gate.coverage import findings, invalid
 from navier_eval.gate.rules import OVERALL, Margin, applying, describe, margin, metrics_of
-from navier_eval.reports.changes import Rounding, has_direction, share, worsening
+from navier_eval.reports.changes import ABSENT, aligned, rounding, share, worsenings
+from navier_eval.reports.columns import Coded, Mask
 from navier_eval.reports.labels import meaning
 from navier_eval.reports.model import Report, Row
+from navier_eval.reports.records import Records, none_of
 from navier_eval.reports.text import place
 from navier_eval.reports.verdict import Finding, Verdict
 
@@ -20,18 +24,16 @@ _ROUNDING = 1e-12  # of a fixed limit, so that a correlation of 0.99999999999999
 
 
 class Limits:
-    """Rows are known by their positions in the report. One that breaks several limits is listed for the worst."""
+    """Arrays are by the report's rows. A row that breaks several limits is listed for the worst."""
 
-    def __init__(self, report: Report, baseline: Report | None, before: Sequence[Row | None]) -> None:
-        self._report, self._baseline, self._before = report, baseline, before
-        self._rounding = Rounding(baseline or report)
-        self._positions: dict[str, list[int]] = defaultdict(list)
-        for position, row in enumerate(report.results):
-            self._positions[row.metric].append(position)
-        self._judged: set[int] = set()
-        self._compared: set[int] = set()
-        self._excused: dict[int, str] = {}
-        self._failures: dict[int, Finding] = {}
+    def __init__(self, report: Report, baseline: Report | None, before: Integers) -> None:
+        self._report, self._baseline, self._rows = report, baseline, report.results
+        olds, size = baseline.results if baseline else none_of(Row), len(report.results)
+        self._old, self._is_new = aligned(olds["value"], before, np.nan), before == ABSENT
+        self._rounding = aligned(rounding(baseline or report, olds), before, np.nan)
+        self._worse = worsenings(report.metrics, self._rows.metric, self._rows["value"], self._old)
+        self._bounded, self._compared = np.zeros((2, size), bool)
+        self._problems, self._severity = Coded.full(size, ""), np.full(size, -np.inf)
         self._skipped: dict[str, Finding] = {}
 
     def apply(self, rule: Rule) -> None:
@@ -40,78 +42,73 @@ class Limits:
                 problem = f"has a rule, but was skipped: {self._report.run.skipped[metric]}"
                 self._skipped[metric] = Finding(metric, rule.at, problem, severity=math.inf)
                 continue
-            if not (positions := list(applying(rule, self._report, self._positions[metric]))):
+            if not (chosen := applying(rule, self._rows, metric)).any():
                 raise InputError(f"{describe(rule)} matches no row. {self._how_to_match(rule, metric)}")
             if rule.max is not None:
-                self._bound(positions, rule.max, +1, f"above max {rule.max:.12g}")
+                self._bound(chosen, rule.max, +1, f"above max {rule.max:.12g}")
             if rule.min is not None:
-                self._bound(positions, rule.min, -1, f"below min {rule.min:.12g}")
-            if rule.worse_by is not None and not self._compare(positions, margin(rule.worse_by, describe(rule))):
-                raise InputError(
-                    f"{describe(rule)} can judge no row ({self._excused[positions[0]]}). "
-                    "Use `max` or `min`, or accept a new baseline."
-                )
+                self._bound(chosen, rule.min, -1, f"below min {rule.min:.12g}")
+            if rule.worse_by is not None:
+                self._compare(chosen, margin(rule.worse_by, describe(rule)))
+                if np.isnan(self._worse[chosen]).all():
+                    raise InputError(
+                        f"{describe(rule)} can judge no row ({self._excuses(chosen).distinct()[0]}). "
+                        "Use `max` or `min`, or accept a new baseline."
+                    )
 
     def tolerate(self, tolerance: Margin) -> None:
         """Compare the rows that no rule has compared."""
-        for positions in self._positions.values():
-            self._compare([position for position in positions if position not in self._compared], tolerance)
+        self._compare(~self._compared, tolerance)
 
     def verdict(self) -> Verdict:
-        rows = self._report.results
-        unjudged = [
-            Finding(row.metric, row.at, self._excused.get(position, "no rule applies"), row.value)
-            for position, row in enumerate(rows)
-            if position not in self._judged
-        ]
-        judged = Counter(rows[position].metric for position in self._judged) + Counter(list(self._skipped))
-        return Verdict([*self._skipped.values(), *self._failures.values()], unjudged, dict(judged), self._baseline)
+        rows, broke = self._rows, self._problems.mask()
+        failed, numbers = rows[broke], {"baseline": self._old[broke], "severity": self._severity[broke]}
+        failures = findings(failed, self._problems[broke], value=failed["value"], **numbers)
+        is_judged = self._bounded | (self._compared & ~np.isnan(self._worse))
+        unjudged = findings(rows[~is_judged], self._excuses(~is_judged), value=rows["value"][~is_judged])
+        judged = Counter({metric: len(own) for metric, own in rows.metric[is_judged].groups()})
+        judged.update(list(self._skipped))
+        return Verdict(
+            Records.of(Finding, [*self._skipped.values()]) + failures, unjudged, dict(judged), self._baseline
+        )
 
-    def _bound(self, positions: list[int], limit: float, side: int, problem: str) -> None:
-        self._judged.update(positions)
-        for position in positions:
-            row = self._report.results[position]
-            if row.value is None:
-                self._fail(position, invalid(row), math.inf)
-            elif (excess := side * (row.value - limit)) > _ROUNDING * abs(limit):
-                self._fail(position, problem, share(excess, limit))
+    def _bound(self, chosen: Mask, limit: float, side: int, problem: str) -> None:
+        self._bounded |= chosen
+        self._fail(chosen & ~self._rows["valid"], invalid(self._rows), np.inf)
+        with np.errstate(over="ignore"):
+            excess = side * (self._rows["value"] - limit)
+        self._fail(chosen & (excess > _ROUNDING * abs(limit)), problem, share(excess, limit))
 
-    def _compare(self, positions: list[int], allowed: Margin) -> bool:
-        """Hold rows of one metric against the baseline's. Whether any could be judged."""
-        rows, problem, compared = self._report.results, f"worse by more than {allowed.text}", []
-        for position in positions:
-            row, old = rows[position], self._before[position]
-            record = self._report.metrics[row.metric]
-            if row.value is None:
-                self._excused[position] = invalid(row)
-            elif old is None or old.value is None:
-                self._excused[position] = "invalid in the baseline" if old else "not in the baseline"
-            elif not has_direction(record):
-                self._excused[position] = "the metric has no direction"
-            else:
-                compared.append(position)
-                excess = worsening(record, row.value, old.value) - allowed.around(old.value)
-                if excess > 0 and excess > self._rounding(old):
-                    self._fail(position, problem, share(excess, old.value))
-        self._judged.update(compared)
-        self._compared.update(compared)
-        return bool(compared)
+    def _compare(self, chosen: Mask, allowed: Margin) -> None:
+        self._compared |= chosen
+        with np.errstate(all="ignore"):
+            excess = self._worse - allowed.around(self._old)
+        self._fail(chosen & (excess > self._rounding), f"worse by more than {allowed.text}", share(excess, self._old))
 
-    def _fail(self, position: int, problem: str, severity: float) -> None:
-        if position not in self._failures or severity > self._failures[position].severity:
-            row, old = self._report.results[position], self._before[position]
-            self._failures[position] = Finding(
-                row.metric, row.at, problem, row.value, old.value if old else None, severity
-            )
+    def _fail(self, broke: Mask, problem: str | Coded[str], severity: Floats | float) -> None:
+        if (worst := broke & (severity > self._severity)).any():
+            self._problems = self._problems.put(worst, [problem] if isinstance(problem, str) else problem[worst])
+            np.copyto(self._severity, severity, where=worst)
+
+    def _excuses(self, chosen: Mask) -> Coded[str]:
+        """Why these rows are not judged. The last that applies counts."""
+        rows = self._rows[chosen]
+        return (
+            Coded.full(len(rows), "the metric has no direction")
+            .put(np.isnan(self._old[chosen]), ["invalid in the baseline"])
+            .put(self._is_new[chosen], ["not in the baseline"])
+            .put(~rows["valid"], invalid(rows[~rows["valid"]]))
+            .put(~self._compared[chosen], ["no rule applies"])
+        )
 
     def _how_to_match(self, rule: Rule, metric: str) -> str:
-        places = [self._report.results[position].at for position in self._positions[metric]]
+        rows = self._rows[self._rows.metric.equals(metric)]
         for axis, wanted in rule.at.items():
-            labels = dict.fromkeys(at[axis] for at in places if axis in at)
+            labels = rows.at.column(axis)[rows.at.has(axis)].distinct()
             if wanted == OVERALL or meaning(axis, wanted) in {meaning(axis, label) for label in labels}:
                 continue
             if not labels:
                 return f"{metric} has no rows by {axis}: add {axis} to `by`."
             return f"There is no {axis} {wanted!r}. {suggestion(str(wanted), map(str, labels))}"
-        examples = listing(f"[{place(at)}]" for at in places[:4])
+        examples = listing(f"[{place(row.at)}]" for row in rows[:4])
         return f"{metric} has rows at places such as {examples}: correct its `at`."

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from navier_eval.gate.comparability import same_truth
+from navier_eval.reports.columns import Keyed
 from navier_eval.reports.model import Label, Report
 
 
@@ -15,7 +16,7 @@ def named_like(report: Report, other: Report) -> Report:
     old, new = report.inputs.signature, other.inputs.signature
     if len(old) == len(new) == 1 and old[0].channel != new[0].channel and same_truth(new[0], old[0]):
         report = _with_channel(report, new[0].channel)
-    before, now = ({row.at["variable"] for row in each.results if "variable" in row.at} for each in (report, other))
+    before, now = ({*each.results.at.column("variable").distinct()} - {None} for each in (report, other))
     return _relabelled(report, "variable", now.pop()) if len(before) == len(now) == 1 else report
 
 
@@ -37,6 +38,8 @@ def _with_channel(report: Report, label: Label) -> Report:
 
 
 def _relabelled(report: Report, axis: str, label: Label) -> Report:
-    rows = [replace(row, at=row.at | {axis: label}) if axis in row.at else row for row in report.results]
+    at = report.results.at
+    labels = at.column(axis).map(lambda old: None if old is None else label)
+    rows = report.results.with_columns(at=Keyed(at.keys, {**at.columns, axis: labels}))
     samples = report.samples and replace(report.samples, labels=report.samples.labels | {axis: [label]})
     return replace(report, results=rows, samples=samples)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
+from navier_eval.arrays import Floats
 from navier_eval.config.checking import checked
 from navier_eval.config.schema import ByName, Config, Rule
 from navier_eval.config.yaml_file import read_yaml
 from navier_eval.errors import InputError, suggestion
 from navier_eval.names import spelled
+from navier_eval.reports.columns import Mask
 from navier_eval.reports.labels import meaning
-from navier_eval.reports.model import Label, Report
+from navier_eval.reports.model import Label, Report, Row
+from navier_eval.reports.records import Records
 from navier_eval.reports.text import place
 
 OVERALL = "overall"  # as a label: the rows that are not split along that axis
@@ -30,7 +34,7 @@ class Margin:
     relative: bool
     text: str
 
-    def around(self, baseline: float) -> float:
+    def around(self, baseline: Floats) -> Floats | float:
         return self.size * abs(baseline) if self.relative else self.size
 
 
@@ -111,10 +115,13 @@ def metrics_of(rule: Rule, metrics: Collection[str]) -> list[str]:
     return spelled(rule.metric, metrics) or [m for band in _BANDS for m in spelled(f"{rule.metric}_{band}", metrics)]
 
 
-def applying(rule: Rule, report: Report, positions: Sequence[int]) -> Iterator[int]:
-    """Those of the rows that have every label of the rule, whatever else they are split by."""
-    wanted: dict[str, object] = {axis: meaning(axis, label) for axis, label in rule.at.items()}
-    for position in positions:
-        at: dict[str, Label] = report.results[position].at
-        if not wanted or all(meaning(axis, at.get(axis, OVERALL)) == label for axis, label in wanted.items()):
-            yield position
+def applying(rule: Rule, rows: Records[Row], metric: str) -> Mask:
+    """The metric's rows that have every label of the rule, whatever else they are split by."""
+    chosen = rows.metric.equals(metric)
+    for axis, wanted in rule.at.items():
+        chosen &= rows.at.column(axis).mask(partial(_means, axis, wanted))
+    return chosen
+
+
+def _means(axis: str, wanted: Label, label: Label | None) -> bool:
+    return meaning(axis, OVERALL if label is None else label) == meaning(axis, wanted)

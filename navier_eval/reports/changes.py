@@ -3,81 +3,119 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
-from itertools import chain
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from navier_eval.arrays import Floats, Integers
+from navier_eval.reports.columns import Coded
 from navier_eval.reports.labels import meaning
 from navier_eval.reports.model import Label, MetricRecord, Report, Row
+from navier_eval.reports.records import Records
 
-if TYPE_CHECKING:
-    from navier_eval.arrays import Floats
-
-Amount = TypeVar("Amount", float, "Floats")
+ABSENT = -1  # as a position
 
 
-def counterparts(rows: Sequence[Row], baseline: Sequence[Row]) -> tuple[list[Row | None], list[Row]]:
-    """For each row, the baseline's row at the same place if it has one; and the baseline's rows that are left."""
-    if len(rows) == len(baseline) and all(a.metric == b.metric and a.at == b.at for a, b in zip(rows, baseline)):  # noqa: B905
-        return list(baseline), []
-    axes = list(set(chain.from_iterable(row.at for row in chain(rows, baseline))))
-
-    def spelling(row: Row) -> Hashable:
-        return row.metric, *map(row.at.get, axes)
-
-    def sense(row: Row) -> Hashable:
-        return row.metric, *(meaning(axis, row.at[axis]) if axis in row.at else None for axis in axes)
-
-    left = {spelling(row): row for row in baseline}
-    found = [left.pop(spelling(row), None) for row in rows]
+def counterparts(rows: Records[Row], baseline: Records[Row]) -> tuple[Integers, Integers]:
+    """For each row, the position of the baseline's row at the same place, or ABSENT; and those that are left."""
+    own, theirs = _numbered(rows, baseline)
+    if np.array_equal(own, theirs):
+        return np.arange(len(rows)), np.arange(0)
+    found, left = np.full(len(rows), ABSENT), np.ones(len(baseline), bool)
     # Exact labels go first, as distinct ones may be equal in single precision.
-    unpaired = [position for position, old in enumerate(found) if old is None]
-    respelled = {sense(row): key for key, row in left.items()} if unpaired else {}
-    for position in unpaired:
-        if respelled and (key := respelled.pop(sense(rows[position]), None)):
-            found[position] = left.pop(key)
-    return found, list(left.values())
+    _, here, there = np.intersect1d(own, theirs, return_indices=True)
+    found[here], left[there] = there, False
+    unpaired, spare = np.flatnonzero(found == ABSENT), np.flatnonzero(left)
+    if len(unpaired) and len(spare):
+        _, here, there = np.intersect1d(*_numbered(rows[unpaired], baseline[spare], _sense), return_indices=True)
+        found[unpaired[here]], left[spare[there]] = spare[there], False
+    return found, np.flatnonzero(left)
+
+
+def _numbered(
+    one: Records[Row], other: Records[Row], sense: Callable[[str, Label | None], Hashable] | None = None
+) -> tuple[Integers, Integers]:
+    """A number for each row of the two, which is the same where the metric and the labels are."""
+    metrics = Coded.joined([one.metric, other.metric])
+    numbers, kinds = metrics.codes.astype(np.int64), len(metrics.values)
+    for axis in {*one.at.columns, *other.at.columns}:
+        labels = Coded.joined([one.at.column(axis), other.at.column(axis)])
+        labels = labels.map(partial(sense, axis)) if sense else labels
+        if kinds * len(labels.values) >= 2**63:
+            numbers, kinds = np.unique(numbers, return_inverse=True)[1], len(numbers)
+        numbers *= len(labels.values)
+        numbers += labels.codes
+        kinds *= len(labels.values)
+    return numbers[: len(one)], numbers[len(one) :]
+
+
+def _sense(axis: str, label: Label | None) -> Hashable:
+    return None if label is None else meaning(axis, label)
+
+
+def aligned(column: NDArray[Any], positions: Integers, absent: float) -> NDArray[Any]:
+    """The counterparts' cells."""
+    return np.append(column, absent)[positions]
 
 
 def has_direction(record: MetricRecord) -> bool:
     return record.direction in ("lower", "higher") or (record.direction == "nearest" and record.best is not None)
 
 
-def worsening(record: MetricRecord, value: Amount, baseline: Amount) -> Amount:
+def worsening(record: MetricRecord, value: Floats, baseline: Floats) -> Floats:
     """How much worse `value` is, in the metric's units. Negative if it is better."""
     if record.direction == "nearest" and record.best is not None:
         return abs(value - record.best) - abs(baseline - record.best)
     return baseline - value if record.direction == "higher" else value - baseline
 
 
-def share(amount: float, of: float) -> float:
-    return amount / abs(of) if of else math.copysign(math.inf, amount) if amount else 0.0
+def worsenings(records: Mapping[str, MetricRecord], metrics: Coded[str], value: Floats, baseline: Floats) -> Floats:
+    """For rows of many metrics. NaN where either has no value, or the metric no direction."""
+    amounts = np.full(len(metrics), np.nan)
+    for metric, own in metrics.groups():
+        if has_direction(records[metric]):
+            with np.errstate(all="ignore"):
+                amounts[own] = worsening(records[metric], value[own], baseline[own])
+    return amounts
 
 
-class Rounding:
-    """How far a value of the baseline moves when the same numbers are added up in another order.
+def share(amount: NDArray[Any], of: NDArray[Any] | float) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.where(amount == 0, 0.0, amount / np.abs(of))
+
+
+def rounding(baseline: Report, rows: Records[Row]) -> Floats:
+    """How far these values of the baseline move when the same numbers are added up in another order.
 
     That is a share of the value, unless its terms cancel, as in a bias or an R² near zero. Then it is a share of the
     terms, whose size is taken from the target and the errors, so that fields of any magnitude are treated alike.
     """
-
-    def __init__(self, baseline: Report) -> None:
-        self._metrics = baseline.metrics
-        self._sizes: dict[Label | None, float] = {
-            each.channel: math.sqrt(max(each.variance or 0, 0)) + 0.01 * abs(each.mean or 0)  # an offset adds less
-            for each in baseline.inputs.signature
-        }
-        for row in baseline.results:
-            if len(row.at) <= 1 and row.metric in ("rmse", "mae") and (channel := row.at.get("channel")) in self._sizes:
-                self._sizes[channel] = max(self._sizes[channel], row.value or 0)
-        self._pooled = max(self._sizes.values(), default=0.0)
-
-    def __call__(self, row: Row) -> float:
-        record, size = self._metrics[row.metric], self._sizes.get(row.at.get("channel"), self._pooled)
+    sizes = _sizes(baseline)
+    pooled = max(sizes.values(), default=0.0)
+    terms = rows.at.column("channel").array(lambda channel: sizes.get(channel, pooled), float)
+    is_ratio = rows["units"].equals("1")
+    for metric, own in rows.metric.groups():
+        record = baseline.metrics[metric]
         if record.best:  # a score such as R², whose terms are about as large as its best value
-            terms = abs(record.best)
+            terms[own] = abs(record.best)
         elif record.direction == "nearest":  # a signed mean
-            terms = min(size, 1) if row.units == "1" else size
+            terms[own] = np.minimum(terms[own], np.where(is_ratio[own], 1, np.inf))
         else:  # an error in the target's units, their square or none: the least of them hides no real change
-            terms = 0.01 * min(size * size, 1)
-        return 1e-11 * abs(row.value or 0) + 1e-12 * terms
+            terms[own] = 0.01 * np.minimum(terms[own], 1) ** 2
+    return np.asarray(1e-11 * np.fmax(abs(rows["value"]), 0) + 1e-12 * terms)
+
+
+def _sizes(report: Report) -> dict[Label, float]:
+    """By channel: that of the target or of the errors, whichever is larger."""
+    sizes = {
+        each.channel: math.sqrt(max(each.variance or 0, 0)) + 0.01 * abs(each.mean or 0)  # an offset adds less
+        for each in report.inputs.signature
+    }
+    rows = report.results
+    for row in rows[rows.at.keys.equals(("channel",)) & rows.metric.mask(("rmse", "mae").__contains__)]:
+        if (channel := row.at["channel"]) in sizes:
+            sizes[channel] = max(sizes[channel], row.value or 0)
+    return sizes

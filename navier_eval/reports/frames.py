@@ -11,16 +11,19 @@ import pandas as pd
 import xarray as xr
 
 from navier_eval.errors import InputError, listing
-from navier_eval.reports.columns import columns
+from navier_eval.reports.columns import as_list
+from navier_eval.reports.flat import flat
 from navier_eval.reports.labels import seconds
 from navier_eval.reports.model import Label, Report, Row
+from navier_eval.reports.records import Records
 
 
 def to_pandas(report: Report) -> pd.DataFrame:
-    return as_frame(columns(report))
+    return as_frame(flat(report))
 
 
-def as_frame(table: dict[str, list[Any]]) -> pd.DataFrame:
+def as_frame(columns: dict[str, Any]) -> pd.DataFrame:
+    table = {name: as_list(column) for name, column in columns.items()}
     names = list(table)
     axes = names[names.index("metric") + 1 : names.index("value")]
     # As objects, or the gaps in coarser rows would turn indices into floats.
@@ -29,33 +32,31 @@ def as_frame(table: dict[str, list[Any]]) -> pd.DataFrame:
 
 
 def to_xarray(report: Report, by: Sequence[str] | None) -> xr.Dataset:
-    grains: dict[str, dict[tuple[str, ...], list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in report.results:
-        grains[row.metric][tuple(row.at)].append(row)
+    grains = report.results.grains()
+    fitting = [(metric, axes) for metric, axes in grains if by is None or set(axes) == set(by)]
     chosen = {
-        metric: rows[max(fitting, key=len)]
-        for metric, rows in grains.items()
-        if (fitting := [axes for axes in rows if by is None or set(axes) == set(by)])
+        metric: report.results[grains[metric, max((axes for own, axes in fitting if own == metric), key=len)]]
+        for metric in dict(fitting)
     }
     if by is not None and not chosen:
-        known = dict.fromkeys(str(list(axes)) for rows in grains.values() for axes in rows)
+        known = dict.fromkeys(str(list(axes)) for _, axes in grains)
         raise InputError(f"The report has no rows by {list(by)}. Choose from: {listing(known)}.")
     positions: dict[str, dict[Label, int]] = defaultdict(dict)
     for rows in chosen.values():
         for axis in rows[0].at:
-            for label in dict.fromkeys(row.at[axis] for row in rows):
+            for label in rows.at.column(axis).distinct():
                 positions[axis].setdefault(label, len(positions[axis]))
     arrays = {metric: _array(rows, positions, report.metrics[metric].definition) for metric, rows in chosen.items()}
     return xr.Dataset(arrays, {axis: _coordinate(axis, list(labels)) for axis, labels in positions.items()})
 
 
-def _array(rows: list[Row], positions: dict[str, dict[Label, int]], definition: str) -> xr.Variable:
+def _array(rows: Records[Row], positions: dict[str, dict[Label, int]], definition: str) -> xr.Variable:
     axes = list(rows[0].at)
     values = np.full([len(positions[axis]) for axis in axes], np.nan)
-    index = tuple([positions[axis][row.at[axis]] for row in rows] for axis in axes)
-    values[index] = np.array([row.value for row in rows] if axes else rows[0].value, dtype=float)
+    index = tuple(rows.at.column(axis).array(positions[axis].get, float).astype(int) for axis in axes)
+    values[index] = rows["value"] if axes else rows["value"][0]
     attributes = {"definition": definition}
-    if rows[0].units and all(row.units == rows[0].units for row in rows):
+    if rows[0].units and len(rows["units"].distinct()) == 1:
         attributes["units"] = rows[0].units
     return xr.Variable(axes, values, attributes)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from navier_eval.errors import InputError, listing, suggestion
 from navier_eval.names import spelled
+from navier_eval.reports.records import Records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +22,7 @@ Label: TypeAlias = str | int | float
 Direction: TypeAlias = Literal["lower", "higher", "nearest", "none"]
 
 
-class Row(Struct, gc=False, omit_defaults=True):
+class Row(Struct, frozen=True, gc=False, omit_defaults=True):
     metric: str
     at: dict[str, Label]
     value: float | None
@@ -178,7 +178,7 @@ class Maps(Struct):
 
 class Report(Struct, omit_defaults=True):
     format_version: int
-    results: list[Row]
+    results: Records[Row]
     metrics: dict[str, MetricRecord]
     inputs: Inputs
     run: Run
@@ -190,21 +190,24 @@ class Report(Struct, omit_defaults=True):
     @property
     def failed(self) -> bool:
         """Whether the prediction has NaN, infinite, unwritten or diverged values where the target has data."""
-        return any(row.failed for row in self.results)
+        return bool(self.results["failed"].any())
 
     @property
     def axes(self) -> list[str]:
         """The names in `by`, then any others that rows have."""
-        return list(dict.fromkeys(chain(self.run.by, chain.from_iterable(row.at for row in self.results))))
+        return list(dict.fromkeys([*self.run.by, *self.results.at.names()]))
 
     def value(self, metric: str, **at: Label) -> float | None:
         """One row's value, as in `value("rmse", channel="u")`. None if that row is invalid."""
         if not (names := spelled(metric, self.metrics)):
             raise InputError(f"The report has no metric {metric!r}. {suggestion(metric, self.metrics)}")
-        for row in self.results:
-            if row.metric == names[0] and row.at == at:
-                return row.value
-        places = listing((row.at for row in self.results if row.metric == names[0]), most=4)
+        rows = self.results[self.results.metric.equals(names[0])]
+        here = rows.at.keys.mask(lambda axes: set(axes) == set(at))
+        for axis, label in at.items():
+            here &= rows.at.column(axis).equals(label)
+        if here.any():
+            return rows[int(here.argmax())].value
+        places = listing(rows.at.tolist(), most=4)
         raise InputError(f"The report has no row of {names[0]} at {at}. It has rows at {places}.")
 
     def write(self, path: str | Path) -> None:

@@ -58,7 +58,7 @@ def write_reports(report: Report, paths: Sequence[Path], verdict: Verdict | None
         write_atomically(path, _rendered(report, _suffix(path), verdict))
 
 
-def _rendered(report: Report, suffix: str, verdict: Verdict | None) -> bytes:
+def _rendered(report: Report, suffix: str, verdict: Verdict | None) -> bytes | Iterable[bytes]:
     if suffix == ".html":
         return to_html(report, verdict)
     return to_json(report) if suffix == ".json" else to_csv(report)

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import NamedTuple, Protocol
+from itertools import islice
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from navier_eval.arrays import Floats
 from navier_eval.errors import listing
+from navier_eval.reports.columns import Coded
 from navier_eval.reports.model import Label, Report, Row
+from navier_eval.reports.records import Records
 from navier_eval.reports.text import counted, number, place
 
 MOST_REMARKS = 10  # of each kind
 _FIRST = ("rmse", "acc", "crps")  # what a reader looks for first, by the end of its name
 _UNOFFICIAL = {"target": "estimated from the target", "assumed": "assumed"}
-
-
-class Placed(Protocol):
-    metric: str
-    at: dict[str, Label]
 
 
 class Cell(NamedTuple):
@@ -57,12 +57,10 @@ class Grid:
 def grids(report: Report, most_channels: int, most_others: int) -> list[Grid]:
     """The channels come first, with the overall row after them; then ever finer rows."""
     found: dict[tuple[str, ...], Grid] = {}
-    for _, run in groupby(report.results, lambda row: (row.metric, len(row.at))):
-        rows = list(run)  # a metric's rows along the same axes, of which there may be millions
-        axes = tuple(rows[0].at)
+    for (_, axes), positions in report.results.grains().items():
         grid, most = found.setdefault(axes, Grid(axes)), most_channels if _is_channels(axes) else most_others
-        grid.left_out += len(rows)
-        for row in rows[:most]:
+        grid.left_out += len(positions)
+        for row in report.results[positions[:most]]:
             if (labels := tuple(row.at.values())) in grid.places or len(grid.places) < most:
                 grid.places.setdefault(labels, {})[row.metric] = row
                 grid.left_out -= 1
@@ -102,54 +100,51 @@ def worst_samples(report: Report, most: int) -> tuple[list[str], list[list[str]]
 
 def remarks(report: Report) -> list[tuple[str, str]]:
     """What the numbers do not say, each with its kind: such as Invalid or Note."""
-    invalid: dict[str, list[Row]] = defaultdict(list)
-    noted: dict[str, list[Row]] = defaultdict(list)
-    unbounded: dict[str, list[Row]] = defaultdict(list)
-    for row in report.results:
-        if row.no_interval:
-            unbounded[row.no_interval].append(row)
-        if not row.valid:
-            invalid[row.reason or "no reason given"].append(row)
-        if row.note:
-            noted[row.note].append(row)
+    rows = report.results
+    invalid = rows[~rows["valid"]]
     skipped: dict[str, list[str]] = defaultdict(list)
     for metric, reason in report.run.skipped.items():
         skipped[reason].append(metric)
     kinds = {
-        "Invalid": about_rows(invalid),
+        "Invalid": about_rows(invalid, invalid["reason"].map(lambda reason: reason or "no reason given")),
         "Skipped": [f"{', '.join(metrics)}: {reason}" for reason, metrics in skipped.items()],
         "Skill": _defeats(report),
-        "No interval": about_rows(unbounded),
+        "No interval": about_rows(rows, rows["no_interval"]),
         "Statistic": _unofficial_statistics(report),
-        "Note": [*about_rows(noted), *report.run.notes],
+        "Note": [*about_rows(rows, rows["note"]), *report.run.notes],
     }
     return [(kind, text) for kind, texts in kinds.items() for text in texts]
 
 
-def about_rows(rows_by_remark: Mapping[str, Sequence[Placed]]) -> list[str]:
-    groups = list(rows_by_remark.items())
-    texts = []
-    for remark, rows in groups[:MOST_REMARKS]:
-        metrics = listing(dict.fromkeys(row.metric for row in rows), most=3)
-        places = list(dict.fromkeys(f"[{place(row.at)}]" for row in rows[:1000]))
-        more = f" and more ({counted(len(rows), 'row')})" if len(places) > 3 else ""
+def about_rows(rows: Records[Any], said: Coded[Any]) -> list[str]:
+    """A line for each remark that is made of some rows, with where they are."""
+    remarked = np.flatnonzero(said.mask())
+    texts, rest = [], len(remarked)
+    for remark, within in islice(said[remarked].groups(), MOST_REMARKS):
+        own = remarked[within]
+        metrics = listing(rows.metric[own].distinct(), most=3)
+        places = list(dict.fromkeys(f"[{place(row.at)}]" for row in rows[own[:1000]]))
+        more = f" and more ({counted(len(own), 'row')})" if len(places) > 3 else ""
         texts.append(f"{metrics} at {', '.join(places[:3])}{more}: {remark}")
-    if rest := sum(len(rows) for _, rows in groups[MOST_REMARKS:]):
+        rest -= len(own)
+    if rest:
         texts.append(f"and {counted(rest, 'more row')}, for other reasons")
     return texts
 
 
 def _defeats(report: Report) -> list[str]:
     """Where a reference does better, among each metric's finest rows."""
-    grains: dict[tuple[str, str], dict[tuple[str, ...], list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row in report.results:
-        for reference, skill in (row.skill or {}).items():
-            if skill is not None:
-                grains[row.metric, reference][tuple(row.at)].append(skill)
+    if not (skills := report.results["skill"].columns):
+        return []
+    grains: dict[tuple[str, str], dict[tuple[str, ...], Floats]] = defaultdict(dict)
+    for (metric, axes), positions in report.results.grains().items():
+        for reference, column in skills.items():
+            if len(known := column[positions][~np.isnan(column[positions])]):
+                grains[metric, reference][axes] = known
     metrics: dict[str, list[str]] = defaultdict(list)
     for (metric, reference), by_axes in grains.items():
         axes = max(by_axes, key=len)
-        if lost := sum(skill < 0 for skill in by_axes[axes]):
+        if lost := np.count_nonzero(by_axes[axes] < 0):
             where = (
                 f"in {lost:,} of {counted(len(by_axes[axes]), 'row')} by {' and '.join(axes)}" if axes else "overall"
             )

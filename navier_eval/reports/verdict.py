@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
-
 from msgspec import Struct
 
 from navier_eval.reports.model import Label, Report
+from navier_eval.reports.records import Records, none_of
 from navier_eval.reports.summary import about_rows
 from navier_eval.reports.text import counted, number, percent, place
 
@@ -15,7 +13,7 @@ NUMBERS = ("value", "baseline", "change")
 COLUMNS = ("metric", "at", *NUMBERS, "problem")
 
 
-class Finding(Struct, gc=False):
+class Finding(Struct, frozen=True, gc=False):
     """A row that failed, or that could not be judged."""
 
     metric: str
@@ -35,8 +33,8 @@ class Finding(Struct, gc=False):
 
 
 class Verdict(Struct):
-    failures: list[Finding]  # worst first
-    unjudged: list[Finding] = []
+    failures: Records[Finding]  # worst first
+    unjudged: Records[Finding] = none_of(Finding)
     judged: dict[str, int] = {}  # rows of each metric held against a limit; none do once coverage has failed
     baseline: Report | None = None  # where there is one, and it proved comparable
 
@@ -67,8 +65,5 @@ class Verdict(Struct):
         return rest + [f"Not judged: {text}" for text in in_words(self.unjudged)]
 
 
-def in_words(findings: Sequence[Finding]) -> list[str]:
-    by_problem = defaultdict(list)
-    for finding in findings:
-        by_problem[finding.problem].append(finding)
-    return about_rows(by_problem)
+def in_words(findings: Records[Finding]) -> list[str]:
+    return about_rows(findings, findings["problem"])

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from navier_eval import InputError, compare, evaluate
 from navier_eval.plan import batches
-from tests.reports.made import AWKWARD, forecast, record, report, row, scaled
+from tests.reports.made import AWKWARD, forecast, record, report, row, scaled, with_rows
 
 DAYS = np.datetime64("2020-01-01", "ns") + np.timedelta64(1, "D") * np.arange(150)
 RNG = np.random.default_rng(0)
@@ -86,15 +86,14 @@ def test_each_direction_ranks_its_own_way_and_equals_share_a_rank():
 @pytest.mark.parametrize("is_first", [False, True])
 def test_leaving_rows_out_does_not_win(fault, is_first):
     honest = forecast()
-    cheat = scaled(honest, 0.5)
+    *rows, last = scaled(honest, 0.5).results
     if fault == "invalid":
-        cheat.results[-1] = row("mae", None, reason="NaN", failed=1, **cheat.results[-1].at)
-    elif fault == "missing":
-        del cheat.results[-1]
+        rows.append(row("mae", None, reason="NaN", failed=1, **last.at))
     elif fault == "short":
-        cheat.results[-1].count -= 1
-    else:
-        cheat.results = [each for each in cheat.results if each.metric == "rmse"]
+        rows.append(row("mae", last.value, last.count - 1, **last.at))
+    elif fault == "no metric":
+        rows = [each for each in rows if each.metric == "rmse"]
+    cheat = with_rows(honest, rows)
     models = {"cheat": cheat, "honest": honest} if is_first else {"honest": honest, "cheat": cheat}
     comparison = compare(models)
     assert order_of(comparison) == [("honest", 1), ("cheat", 2)]

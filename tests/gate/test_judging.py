@@ -3,12 +3,13 @@ import copy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from navier_eval.config.schema import Rule
 from navier_eval.errors import InputError
 from navier_eval.gate import judge
 from navier_eval.reports.model import Signature
-from tests.reports.made import forecast, record, report, row, scaled
+from tests.reports.made import forecast, record, report, row, scaled, with_rows
 
 RECORDS = {"rmse": record(), "mse": record(), "r2": record("higher", 1), "bias": record("nearest", 0)}
 
@@ -55,12 +56,14 @@ def test_fields_of_any_size_are_treated_alike(size):
 
 @given(st.randoms())
 def test_order_and_rounding_make_no_difference(random):
-    baseline, same = forecast(), forecast()
-    random.shuffle(same.results)
+    baseline = forecast()
+    rows = [
+        replace(each, at=dict(reversed(each.at.items())), value=each.value * (1 + random.uniform(-1e-12, 1e-12)))
+        for each in baseline.results
+    ]
+    random.shuffle(rows)
+    same = with_rows(baseline, rows)
     random.shuffle(same.inputs.signature)
-    for each in same.results:
-        each.at = dict(reversed(each.at.items()))
-        each.value *= 1 + random.uniform(-1e-12, 1e-12)
     verdict = judge(same, baseline)
     assert verdict.passed
     assert not verdict.unjudged
@@ -155,7 +158,7 @@ def baseline():
         (lambda made: setattr(made.inputs.signature[0], "variance", 1 + 1e-8), "signature"),
         (lambda made: setattr(made.inputs.signature[0], "count", 101), "signature"),
         (lambda made: made.inputs.signature.clear(), "signature"),
-        (lambda made: setattr(made.results[0], "count", 101), "101 values"),
+        (lambda made: setattr(made, "results", report(row(count=101, channel="u")).results), "101 values"),
         (lambda made: setattr(made.metrics["rmse"], "definition", "another"), "definition"),
         (lambda made: setattr(made.metrics["rmse"], "direction", "higher"), "definition"),
         (lambda made: setattr(made.metrics["rmse"], "per", ["sample"]), "option per"),

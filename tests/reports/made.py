@@ -3,7 +3,10 @@
 import copy
 import math
 
+from msgspec.structs import replace
+
 from navier_eval.reports.model import FORMAT_VERSION, Inputs, MetricRecord, Report, Row, Run, Signature
+from navier_eval.reports.records import Records
 
 STANDARD = "mse rmse mae linfinity relative_l1 relative_l2 nmse nrmse r2 pearson_r cosine_similarity".split()  # noqa: SIM905
 
@@ -20,7 +23,7 @@ def report(*rows, by=("channel",), **records):
     channels = dict.fromkeys(each.at["channel"] for each in rows if "channel" in each.at)
     return Report(
         FORMAT_VERSION,
-        list(rows),
+        Records.of(Row, rows),
         {each.metric: record() for each in rows} | records,
         Inputs(signature=[Signature(channel, 100, 0.0, 1.0) for channel in channels]),
         Run("cpu", by=list(by)),
@@ -43,11 +46,14 @@ def forecast(channels=("u", "v", "p"), steps=4, metrics=("rmse", "mae"), units="
 
 def scaled(original, factor, **at):
     """A copy whose rows with these labels are `factor` times as large."""
-    changed = copy.deepcopy(original)
-    for each in changed.results:
-        if at.items() <= each.at.items():
-            each.value *= factor
-    return changed
+    rows = original.results
+    return with_rows(
+        original, (replace(each, value=each.value * factor) if at.items() <= each.at.items() else each for each in rows)
+    )
+
+
+def with_rows(original, rows):
+    return replace(copy.deepcopy(original), results=Records.of(Row, list(rows)))
 
 
 # Names that mean something to a browser, a spreadsheet, Markdown, rich, matplotlib or a terminal.
@@ -60,4 +66,5 @@ AWKWARD = (
     "$\\nonsense{$",
     "\x1b[2J\x00\nnext",
     "温度 θ",
+    "\u202ewrong way\x9b",
 )

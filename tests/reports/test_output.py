@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from navier_eval.errors import InputError
 from navier_eval.gate import judge
@@ -70,8 +71,8 @@ def test_python_does_not_overwrite_an_input_either(tmp_path):
 
 
 def test_json_is_strict_fits_the_schema_and_reads_back(tmp_path):
-    made = report(*(row(value=0.1 + 0.2, channel=name) for name in AWKWARD), row(value=None, reason="[]\n"))
-    made.results[0].interval = (0.1, 0.5)
+    rows = [replace(row(value=0.1 + 0.2, channel=name), interval=(0.1, 0.5)) for name in AWKWARD]
+    made = report(*rows, row(value=None, reason="[]\n"))
     made.write(path := tmp_path / "report.json")
     plain = json.loads(path.read_bytes(), parse_constant=pytest.fail)
     jsonschema.validate(plain, json.loads(SCHEMA.read_bytes()))
@@ -85,7 +86,7 @@ def test_numpy_values_and_infinity_among_the_options_stay_json(tmp_path):
     assert read_report(tmp_path / "a.json").metrics["rmse"].options == {"a": 2, "b": [0, 1], "c": None}
 
 
-GOOD = json_file.to_json(forecast(("u",), steps=1))
+GOOD = b"".join(json_file.to_json(forecast(("u",), steps=1)))
 
 
 @pytest.mark.parametrize(
@@ -100,9 +101,11 @@ GOOD = json_file.to_json(forecast(("u",), steps=1))
         (GOOD[:500], "not a whole report"),
         (GOOD.replace(b"3.141592653589793", b"NaN"), "not a whole report"),
         (GOOD.replace(b"3.141592653589793", b"null"), "contradicts"),
+        (GOOD.replace(b'"count":100', b'"count":1' + b"0" * 19), "not a whole report"),
+        (GOOD.replace(b'"count":100', b'"count":"many"'), "not a whole report"),
         (GOOD.replace(b'"rmse":', b'"other":'), "do not describe"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_what_is_no_report_is_refused_by_name(tmp_path, content, cause):
     (path := tmp_path / "given.json").write_bytes(content)
@@ -147,8 +150,8 @@ def test_csv_has_a_column_for_every_axis(tmp_path):
 
 
 def test_csv_has_intervals_and_references_where_there_are_some(tmp_path):
-    made = report(first := row(), row(channel="u"))
-    first.interval, first.references, first.skill = (0.5, 2.0), {"persistence": 4.0}, {"persistence": 0.75}
+    first = replace(row(), interval=(0.5, 2.0), references={"persistence": 4.0}, skill={"persistence": 0.75})
+    made = report(first, row(channel="u"))
     assert [line[-4:] for line in read_csv(made, tmp_path)] == [
         ["interval_low", "interval_high", "persistence", "skill_persistence"],
         ["0.5", "2.0", "4.0", "0.75"],
@@ -156,16 +159,16 @@ def test_csv_has_intervals_and_references_where_there_are_some(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("name", ["=1+1", "+A1", "-A1", "@SUM(A1)", " =A1", "\t=A1", "a;=A1", "a\r=A1"])
+@pytest.mark.parametrize("name", ["=1+1", "+A1", "-A1", "@SUM(A1)", " =A1", "\t=A1", "a;=A1", "a\r=A1", "\x00=A1"])
 def test_no_name_becomes_a_formula(tmp_path, name):
     line = read_csv(report(row(name, None, units=name, reason=name, channel=name)), tmp_path)[1]
     for cell in (line[0], line[1], line[4], line[6]):
         assert cell.replace("'", "") == name
         pieces = cell.replace("\t", ";").replace("\r", ";").split(";")
-        assert not any(piece.lstrip().startswith(tuple("=+-@")) for piece in pieces)
+        assert not any(piece.lstrip(" \x00").startswith(tuple("=+-@")) for piece in pieces)
 
 
 def test_writing_json_and_csv_imports_nothing_heavy():
     code = "import sys, navier_eval.reports.output, navier_eval.reports.terminal; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"numpy", "pandas", "xarray", "jinja2", "matplotlib"} & set(modules)
+    assert not {"pandas", "xarray", "jinja2", "matplotlib"} & set(modules)

@@ -2,14 +2,16 @@ import os
 import shutil
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from navier_eval import compare
 from navier_eval.gate import judge
+from navier_eval.reports.model import MetricRecord
 from navier_eval.reports.output import write_reports
 from navier_eval.reports.page import curves, scorecard, to_html
 from tests.comparison.test_compare import ERROR, scored
-from tests.reports.made import AWKWARD, forecast, record, report, row, scaled
+from tests.reports.made import AWKWARD, forecast, record, report, row, scaled, with_rows
 
 
 @pytest.fixture(scope="module")
@@ -75,11 +77,26 @@ def test_names_stay_text(opened):
         assert all(name in text for name in AWKWARD if name.isprintable())
 
 
+def test_control_characters_are_spelled_out_wherever_they_stand(tmp_path):
+    name, shown = "a\x1b\u202e\x9b", r"a\x1b\u202e\x9b"
+    made = forecast([name], steps=2, metrics=[name], units=name)
+    made.metrics[name] = MetricRecord(name, "lower", 0, {name: name}, {name: {"source": name, "path": name}}, [], name)
+    made.inputs.config = {"prediction": {"path": [name]}}
+    made.run.device, made.run.started, made.run.versions = name, name, {name: name}
+    worse = scaled(made, 2)
+    compare({name: made, "new": worse}).write(tmp_path / "a.html")
+    for page in (to_html(worse, judge(worse, made)).decode(), (tmp_path / "a.html").read_text(encoding="utf-8")):
+        assert f"<dd>{shown}</dd>" in page
+        assert not set(name[1:]) & set(page)
+
+
 def test_intervals_and_references_are_drawn(opened):
     made = forecast(["u"], metrics=["rmse"])
-    for each in made.results:
-        each.interval, each.references = (0.9 * each.value, 1.1 * each.value), {"persistence": 2 * each.value}
-    page = opened(made)
+    rows = [
+        replace(each, interval=(0.9 * each.value, 1.1 * each.value), references={"persistence": 2 * each.value})
+        for each in made.results
+    ]
+    page = opened(with_rows(made, rows))
     assert page.inner_text("#lead-time .legend").split() == ["this", "model", "persistence", "95%", "interval"]
     assert "lead time (hours)" in page.text_content("figure svg")
     model, reference, band = (

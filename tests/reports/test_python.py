@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from navier_eval.errors import InputError
-from tests.reports.made import forecast, report, row
+from tests.reports.made import forecast, report, row, with_rows
 
 
 def test_a_value_is_found_by_any_spelling():
@@ -22,9 +22,9 @@ def test_pandas_keeps_indices_whole_and_invalid_rows_as_nan():
 
 
 def test_xarray_takes_each_metrics_finest_rows():
-    made = forecast()
-    made.results[2].value = None
-    made.results = [each for each in made.results if each.metric == "rmse" or "step" not in each.at]
+    rows = [each for each in forecast().results if each.metric == "rmse" or "step" not in each.at]
+    rows[2] = row(value=None, units="m s-1", **rows[2].at)
+    made = with_rows(forecast(), rows)
     data = made.to_xarray()
     assert (data.rmse.dims, data.mae.dims) == (("channel", "step"), ("channel",))
     assert data.channel.values.tolist() == ["u", "v", "p"]

@@ -1,6 +1,7 @@
 import io
 
 import pytest
+from msgspec.structs import replace
 from rich.console import Console
 
 from navier_eval.reports.terminal import show
@@ -37,11 +38,10 @@ def test_a_long_report_is_cut_short():
 def test_what_the_numbers_do_not_say_is_said():
     mixed = {"source": "mixed", "channels": {"u": {"source": "file"}, "v": {"source": "target"}}}
     made = report(
-        first := row("vrmse", channel="u"),
+        replace(row("vrmse", channel="u"), note="few samples", interval=(0.5, 1.5), skill={"persistence": -0.25}),
         row("vrmse", None, reason="3 values are NaN", channel="v"),
         vrmse=record(statistics={"variance": mixed, "latitude": {"source": "assumed"}, "mask": {"source": "file"}}),
     )
-    first.note, first.interval, first.skill = "few samples", (0.5, 1.5), {"persistence": -0.25}
     made.run.skipped, made.run.notes = {"crps": "it needs members"}, ["units differ"]
     text = shown(made, 120)
     for part in (

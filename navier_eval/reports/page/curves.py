@@ -79,8 +79,8 @@ def _lines(models: Mapping[str, Report]) -> dict[str, dict[str, Lines]]:
     """By metric and place: the coarsest rows that have steps, and channels if any do."""
     grains: dict[str, dict[frozenset[str], list[tuple[str, Row]]]] = defaultdict(lambda: defaultdict(list))
     for model, report in models.items():
-        for row in report.results:
-            if "step" in row.at and "sample" not in row.at:
+        for row in report.results.pooled():
+            if "step" in row.at:
                 grains[row.metric][frozenset(row.at)].append((model, row))
     found: dict[str, dict[str, Lines]] = defaultdict(lambda: defaultdict(dict))
     for metric, rows in grains.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from navier_eval.reports.json_file import formatted
 from navier_eval.reports.model import Report
@@ -23,8 +24,8 @@ MOST_CHARACTERS = 20_000  # of a block of provenance
 
 def report_page(report: Report, verdict: Verdict | None) -> str:
     baseline = verdict.baseline if verdict else None
-    failures = verdict.failures if verdict else []
-    metrics = by_interest(report.metrics, [finding.metric for finding in failures[:1]])
+    failures = verdict.failures if verdict else None
+    metrics = by_interest(report.metrics, [failures[0].metric] if failures else [])
     return render(
         "report.html",
         report=report,
@@ -46,15 +47,23 @@ def render(template: str, **values: Any) -> str:
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
+        finalize=_visible,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(counted=counted, number=number, printable=printable, as_json=_as_json)
+    templates.filters.update(counted=counted, number=number, as_json=_as_json)
     templates.globals.update(EDGES=EDGES, NUMBERS=NUMBERS, zip=zip)
     return templates.get_template(template).render(values)
 
 
-def _as_json(value: Any, indent: int = 2) -> str:
+def _visible(value: object) -> object:
+    """Whatever a template shows has its control characters spelled out: they could hide or reverse the text."""
+    return value if isinstance(value, Markup) else printable(value)
+
+
+def _as_json(value: Any, indent: int = 2) -> Markup:
     text = formatted(value, indent).decode()
-    return text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}… (the rest is in the JSON report)"
+    if len(text) > MOST_CHARACTERS:
+        text = f"{text[:MOST_CHARACTERS]}… (the rest is in the JSON report)"
+    return Markup("\n").join(map(printable, text.split("\n")))

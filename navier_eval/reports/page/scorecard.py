@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from navier_eval.reports.changes import Rounding, counterparts, has_direction, share, worsening
+import numpy as np
+
+from navier_eval.reports.changes import ABSENT, counterparts, rounding, share, worsenings
 from navier_eval.reports.labels import lead_times
 from navier_eval.reports.model import Label, Report, Row
-from navier_eval.reports.summary import Placed
+from navier_eval.reports.records import Records
 from navier_eval.reports.text import number, percent, place
 
 MOST_LINES = 200
@@ -53,7 +56,9 @@ class Card:
     by_step: bool = False
 
 
-def scorecards(report: Report, baseline: Report, metrics: Sequence[str], marked: Iterable[Placed] = ()) -> list[Card]:
+def scorecards(
+    report: Report, baseline: Report, metrics: Sequence[str], marked: Records[Any] | None = None
+) -> list[Card]:
     """A card of channels by metrics, then one of channels by steps for each metric. `marked` rows get an outline."""
     whole: dict[frozenset[str], list[Square]] = defaultdict(list)
     stepped: dict[str, dict[frozenset[str], list[Square]]] = defaultdict(lambda: defaultdict(list))
@@ -68,15 +73,15 @@ def scorecards(report: Report, baseline: Report, metrics: Sequence[str], marked:
     return cards
 
 
-def _squares(report: Report, baseline: Report, marked: Iterable[Placed]) -> Iterator[Square]:
-    outlined = {(each.metric, *each.at.items()) for each in marked if "sample" not in each.at}
-    rows, old_rows = ([row for row in each.results if "sample" not in row.at] for each in (report, baseline))
-    rounding = Rounding(baseline)
-    for row, old in zip(rows, counterparts(rows, old_rows)[0], strict=True):
-        record = report.metrics[row.metric]
-        if old and row.value is not None and old.value is not None and has_direction(record):
-            amount = worsening(record, row.value, old.value)
-            worse = share(amount, old.value) if abs(amount) > rounding(old) else 0.0
+def _squares(report: Report, baseline: Report, marked: Records[Any] | None) -> Iterator[Square]:
+    outlined = {(each.metric, *each.at.items()) for each in marked.pooled()} if marked else set()
+    rows, olds = report.results.pooled(), baseline.results.pooled()
+    found = counterparts(rows, olds)[0]
+    rows, olds = rows[found != ABSENT], olds[found[found != ABSENT]]
+    amounts = worsenings(report.metrics, rows.metric, rows["value"], olds["value"])
+    shares = np.where(abs(amounts) <= rounding(baseline, olds), 0.0, share(amounts, olds["value"]))
+    for worse, row, old in zip(shares.tolist(), rows, olds, strict=True):
+        if not math.isnan(worse):
             yield Square(worse, (row.metric, *row.at.items()) in outlined, row, old)
 
 
