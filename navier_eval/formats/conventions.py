@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -121,7 +121,11 @@ def recipe(
     return Recipe(
         FLOAT32 if narrow and not packed else FLOAT64,
         None if actual == stored else actual,
-        tuple(dict.fromkeys(each for value in declared for each in _as_stored(value, stored, actual))),
+        tuple(
+            dict.fromkeys(
+                each for value in filter(math.isfinite, declared) for each in _as_stored(value, stored, actual)
+            )
+        ),
         _bounds(attrs, stored, actual, packed) if valid_range else (),
         scale,
         offset,
@@ -148,9 +152,10 @@ def _factor(label: str, attrs: Mapping[str, Any], key: str, default: float) -> f
     return float(numbers[0])
 
 
+@lru_cache(maxsize=256, typed=True)
 def _as_stored(value: Any, stored: np.dtype[Any], actual: np.dtype[Any]) -> list[Any]:
-    """The stored values that a fill value stands for: none, if the type cannot hold it."""
-    if not math.isfinite(value) or stored.kind == "b":
+    """The stored values that a finite fill value stands for: none, if the type cannot hold it."""
+    if stored.kind == "b":
         return []
     if stored.kind not in "iu":
         # A float32 attribute on float64 data may mean its exact value, or the decimal that it was typed as.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import tempfile
 import weakref
@@ -46,7 +47,7 @@ class File:
 
     def head(self, size: int, offset: int = 0) -> bytes:
         """A header's bytes, or fewer if the file ends."""
-        with Path(self.path).open("rb", buffering=0) as file:
+        with io.FileIO(self.path) as file:
             return os.pread(file.fileno(), size, offset)
 
     @contextmanager

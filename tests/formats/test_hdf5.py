@@ -132,6 +132,24 @@ def test_axes_are_named_only_by_scales_and_labels(fresh):
     assert dataset.variables["names"].load().tolist() == ["u", "vv"]
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("é", np.bytes_("fixed"), "", ["a", "bc"], np.array([b"a", b"bc"]), ["alone"]),
+        *(True, np.float16(1.5), np.array([-3], ">i2"), np.array([1, 2], "f4"), np.eye(2), 2**60 + 1),
+    ],
+)
+@pytest.mark.parametrize("name", ["units", "comment"])
+def test_attributes_read_as_they_were_written(fresh, name, value):
+    with h5py.File(path := write(fresh(), [1.0]), "a") as file:
+        file["data"].attrs.update({name: value, "calendar": h5py.Empty("f4"), "axis": np.zeros(0)})
+    attrs, expected = open_file(str(path)).variables["data"].attrs, np.squeeze(value)
+    assert (
+        np.asarray(attrs[name]).tolist() == (expected.astype(str) if expected.dtype.kind == "S" else expected).tolist()
+    )
+    assert (attrs["calendar"], attrs["axis"], attrs.get("absent", 7)) == ("", "", 7)
+
+
 def test_links_are_followed_and_a_broken_one_is_refused_when_used(fresh):
     values = numbers((3, 4))
     source = write(fresh(), values, compression="gzip")

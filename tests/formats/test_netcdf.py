@@ -112,6 +112,18 @@ def test_text(fresh, version):
         array_of(path, "channel")
 
 
+def test_variables_of_one_shape_keep_their_own_axes(fresh):
+    dims = {"a": ("x", "y"), "b": ("y", "x"), "c": ("x", "y"), "d": ("x", "x")}
+    with netCDF4.Dataset(path := fresh(), "w") as file:
+        for group in file, file.createGroup("inner"):
+            for name in "xy" if group is file else "yx":
+                group.createDimension(name, 2)
+            for name, own in dims.items():
+                group.createVariable(name, "f4", own)
+    found = {name: each.dims for name, each in open_file(str(path)).variables.items()}
+    assert found == dims | {f"inner/{name}": own for name, own in dims.items()}
+
+
 def test_groups_strings_and_variables_named_like_an_axis(fresh):
     with netCDF4.Dataset(path := fresh(), "w") as file:
         file.createDimension("x", 2)

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from h5py import h5, h5d, h5ds, h5f, h5g, h5i, h5l, h5o
 
+from navier_eval.arrays import Shape
 from navier_eval.formats.changes import watch
 from navier_eval.formats.conventions import is_real, netcdf_fills, storage_fills
 from navier_eval.formats.decoding import Stored, Unreadable, with_strings
-from navier_eval.formats.hdf5.attributes import Attributes, attribute_names, read_attribute
+from navier_eval.formats.hdf5.attributes import Attributes, attribute_sizes, read_attribute
+from navier_eval.formats.hdf5.datatypes import datatype
 from navier_eval.formats.hdf5.handles import Address, opened
 from navier_eval.formats.hdf5.storage import storage
 from navier_eval.formats.matlab import not_numeric
@@ -32,7 +34,8 @@ class _Node:
     name: str
     address: Address
     id: Any
-    attributes: list[str]
+    attributes: dict[str, int]  # their sizes
+    shape: Shape | None = None  # of a dataset, unless its space is null
 
     @property
     def own_name(self) -> str:
@@ -42,13 +45,17 @@ class _Node:
         return Attributes(file, self.address, self.id, self.attributes) if self.attributes else {}
 
     def get(self, attribute: str) -> Any:
-        return read_attribute(self.id, attribute) if attribute in self.attributes else None
+        return read_attribute(self.id, attribute, self.attributes[attribute]) if attribute in self.attributes else None
+
+    def is_only_a_dimension(self) -> bool:
+        long_enough = self.attributes.get("NAME", 0) >= len(ONLY_A_DIMENSION)
+        return long_enough and str(self.get("NAME")).startswith(ONLY_A_DIMENSION)
 
 
 def open_hdf5(path: str, name: str, matlab: bool = False) -> Dataset:
     with opened(path) as file:
         group = h5g.open(file, b"/")
-        root = _Node("", Address(path, b"/"), group, attribute_names(group))
+        root = _Node("", Address(path, b"/"), group, attribute_sizes(group))
         nodes = list(_walk(root, (), skipped=(b"#refs#", b"#subsystem#") if matlab else ()))
         datasets = [node for node in nodes if isinstance(node.id, h5d.DatasetID)]
         groups = {node.name: node.attrs(name) for node in nodes if isinstance(node.id, h5g.GroupID)}
@@ -77,12 +84,12 @@ def _walk(parent: _Node, above: tuple[Any, ...], skipped: tuple[bytes, ...] = ()
             if kind == h5l.TYPE_HARD:
                 raise
             target = parent.id.links.get_val(key)
-            yield _Node(name, address, os.fsdecode(target if isinstance(target, bytes) else b":".join(target)), [])
+            yield _Node(name, address, os.fsdecode(target if isinstance(target, bytes) else b":".join(target)), {})
             continue
         if kind != h5l.TYPE_HARD and child.fileno != parent.id.fileno:
             address = Address(os.fsdecode(h5f.get_name(child)), h5i.get_name(child))
             watch(address.path)
-        node = _Node(name, address, child, attribute_names(child))
+        node = _Node(name, address, child, attribute_sizes(child), getattr(child, "shape", None))
         if not isinstance(child, h5g.GroupID):
             yield node
         elif child not in (lineage := (*above, parent.id)):
@@ -97,11 +104,11 @@ def _order(group: Any) -> int:
 
 def _variables(file: str, datasets: list[_Node], netcdf: bool) -> dict[str, Variable]:
     scales = {node.id: node for node in datasets if "CLASS" in node.attributes and h5ds.is_scale(node.id)}
-    shown = [node for node in datasets if not str(node.get("NAME")).startswith(ONLY_A_DIMENSION)]
-    axes = [_scales_of(node, scales) for node in shown]
+    shown = [node for node in datasets if not node.is_only_a_dimension()]
+    axes = list(_scales_of_each(shown, scales))
     lengths: dict[str, int] = {}
     for node, own in zip(shown, axes, strict=True):
-        for scale, size in zip(own, node.id.shape or () if own else (), strict=False):
+        for scale, size in zip(own, node.shape or (), strict=False):
             if scale:
                 lengths[scale.name] = max(size, lengths.get(scale.name, 0))
 
@@ -109,18 +116,17 @@ def _variables(file: str, datasets: list[_Node], netcdf: bool) -> dict[str, Vari
     for node, own in zip(shown, axes, strict=True):
         name, attrs = node.name.replace(NOT_A_COORDINATE, ""), node.attrs(file)
         try:
-            dtype = node.id.dtype
+            kind = datatype(node.id.get_type())
         except (TypeError, ValueError):
             variables[name] = Unreadable(f"{file}: {name!r} has a type that NumPy lacks. Store it as plain numbers.")
             continue
-        properties = node.id.get_create_plist()
-        raw = storage(f"{file}: {name!r}", node.address, node.id, dtype, properties)
+        raw = storage(f"{file}: {name!r}", node.address, node.id, node.shape, kind)
         dims = _dims(node, own, len(raw.shape))
         if netcdf and own and all(own):
             # Along an unlimited axis, a variable stops at the last record that was written to it.
             shape = tuple(lengths[scale.name] for scale in own if scale)
             raw = raw if shape == raw.shape else Padded(raw, shape)
-        fills = netcdf_fills(dtype, attrs) if netcdf else _fills(properties, dtype)
+        fills = netcdf_fills(kind.dtype, attrs) if netcdf else _fills(node.id.get_create_plist(), kind.dtype)
         variables[name] = Stored(file, name, raw, () if netcdf and not raw.shape else dims, attrs, fills)
     return with_strings(_with_scales_at_hand(variables, shown, axes))
 
@@ -136,19 +142,32 @@ def _with_scales_at_hand(
     return variables
 
 
+def _scales_of_each(nodes: list[_Node], scales: Mapping[Any, _Node]) -> Iterator[list[_Node | None]]:
+    """Following references is slow, so it is done once for variables to which netCDF gave the same dimensions."""
+    known: dict[Any, list[_Node | None]] = {}
+    for node in nodes:
+        numbered = {"DIMENSION_LIST", "_Netcdf4Coordinates"} <= node.attributes.keys()
+        numbers = np.asarray(node.get("_Netcdf4Coordinates")).tobytes() if numbered else node.name
+        key = node.name.rpartition("/")[0], node.shape, numbers
+        if key not in known:
+            known[key] = _scales_of(node, scales)
+        yield known[key]
+
+
 def _scales_of(node: _Node, scales: Mapping[Any, _Node]) -> list[_Node | None]:
     """The dimension scale on each axis; empty if there are none."""
+    rank = len(node.shape or ())
     if "DIMENSION_LIST" in node.attributes:
         return [
             h5ds.iterate(node.id, axis, scales.get) if h5ds.get_num_scales(node.id, axis) else None
-            for axis in range(node.id.rank)
+            for axis in range(rank)
         ]
     if "CLASS" not in node.attributes or node.id not in scales:
         return []
-    if node.id.rank > 1 and "_Netcdf4Coordinates" in node.attributes:  # a scale cannot have scales
+    if rank > 1 and "_Netcdf4Coordinates" in node.attributes:  # a scale cannot have scales
         numbered = {scale.get("_Netcdf4Dimid"): scale for scale in scales.values()}
         return [numbered.get(number) for number in node.get("_Netcdf4Coordinates")]
-    return [node] if node.id.rank == 1 else []
+    return [node] if rank == 1 else []
 
 
 def _dims(node: _Node, scales: list[_Node | None], rank: int) -> tuple[str, ...] | None:
@@ -170,8 +189,8 @@ def _matlab_variables(file: str, datasets: list[_Node]) -> dict[str, Variable]:
     variables: dict[str, Variable] = {}
     for node in datasets:
         numeric = str(node.get("MATLAB_class")).startswith(MATLAB_NUMBERS) and "MATLAB_empty" not in node.attributes
-        if numeric and is_real(dtype := node.id.dtype):
-            raw = storage(f"{file}: {node.name!r}", node.address, node.id, dtype, node.id.get_create_plist())
+        if numeric and is_real((kind := datatype(node.id.get_type())).dtype):
+            raw = storage(f"{file}: {node.name!r}", node.address, node.id, node.shape, kind)
             variables[node.name] = Stored(file, node.name, raw, None, {}, fortran=True)
         else:
             variables[node.name] = not_numeric(file, node.name)

@@ -11,6 +11,7 @@ from h5py import h5a, h5o, h5t
 from navier_eval.formats import conventions
 from navier_eval.formats.decoding import plain_attribute
 from navier_eval.formats.faults import Reading
+from navier_eval.formats.hdf5.datatypes import datatype
 from navier_eval.formats.hdf5.handles import Address, opened
 
 INTERNAL = frozenset(
@@ -18,41 +19,49 @@ INTERNAL = frozenset(
     | {"_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict"}
 )
 EAGER = conventions.ATTRIBUTES | {
-    *("units", "calendar", "standard_name", "long_name", "axis", "positive", "coordinates", "bounds", "climatology"),
-    *("grid_mapping", "GRIB_paramId", "GRIB_shortName", "MATLAB_class"),
+    *("units", "calendar", "standard_name", "axis", "positive", "coordinates", "bounds", "climatology"),
+    *("grid_mapping", "cell_measures", "MATLAB_class"),
     *("field_names", "spatial_dims", "sample_varying", "time_varying", "dim_varying"),
 }
 
 
-def attribute_names(owner: Any) -> list[str]:
-    names: list[bytes] = []
-    h5a.iterate(owner, names.append)
-    return [name.decode(errors="surrogateescape") for name in names]
+def attribute_sizes(owner: Any) -> dict[str, int]:
+    """By name, the bytes that each takes."""
+    sizes = {}
+
+    def note(name: bytes, info: Any) -> None:
+        sizes[name.decode(errors="surrogateescape")] = info.data_size
+
+    h5a.iterate(owner, note, info=True)
+    return sizes
 
 
-def read_attribute(owner: Any, name: str) -> Any:
+def read_attribute(owner: Any, name: str, size: int) -> Any:
     """Text, a number or an array of them; anything else is empty text."""
     attribute = h5a.open(owner, name.encode(errors="surrogateescape"))
-    kind, shape = attribute.get_type(), attribute.shape
-    if shape is None or kind.get_class() not in (h5t.STRING, h5t.INTEGER, h5t.FLOAT, h5t.ENUM):
+    if not size or (stored := attribute.get_type()).get_class() not in (h5t.STRING, h5t.INTEGER, h5t.FLOAT, h5t.ENUM):
         return ""
-    values = np.zeros(shape, kind.dtype)
-    attribute.read(values)
-    return plain_attribute(values)
+    kind = datatype(stored)
+    values = np.zeros(() if size == kind.size and not kind.dtype.hasobject else attribute.shape, kind.dtype)
+    attribute.read(values, kind.in_memory)
+    return plain_attribute(values[()])
 
 
 class Attributes(Mapping[str, Any]):
-    def __init__(self, file: str, address: Address, owner: Any, names: list[str]) -> None:
+    def __init__(self, file: str, address: Address, owner: Any, sizes: Mapping[str, int]) -> None:
         self._file, self._address = file, address
-        self._names = [name for name in names if name not in INTERNAL]
-        self._values = {name: read_attribute(owner, name) for name in self._names if name in EAGER}
+        self._names = [name for name in sizes if name not in INTERNAL]
+        self._values = {name: read_attribute(owner, name, sizes[name]) for name in self._names if name in EAGER}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._values and name in self._names:
             with Reading(self._file), opened(self._address.path) as file:
                 owner = h5o.open(file, self._address.key)
-                self._values = {each: read_attribute(owner, each) for each in self._names}
+                self._values[name] = read_attribute(owner, name, attribute_sizes(owner)[name])
         return self._values[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self._names else default  # most are absent, and a KeyError is slow
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
