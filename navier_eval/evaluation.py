@@ -16,6 +16,7 @@ from navier_eval.engine.scoring import Scoring
 from navier_eval.engine.state import State
 from navier_eval.errors import InputError, Lacking
 from navier_eval.formats.changes import Watch
+from navier_eval.formats.many import opening_with
 from navier_eval.metrics.catalogue import Catalogue, Plugin
 from navier_eval.metrics.declaration import Standalone
 from navier_eval.metrics.functional import FunctionalMetric
@@ -36,7 +37,7 @@ class Evaluation:
     ) -> None:
         """If `lenient`, a metric that lacks something is skipped even though it was named."""
         self._started, self._clock = datetime.now(UTC), time.perf_counter()
-        with Watch() as self.watch:
+        with Watch() as self.watch, opening_with(resources.workers):
             self._prepare(loaded, plugins, resources, lenient)
         self._planned = time.perf_counter()
 

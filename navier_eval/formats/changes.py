@@ -36,6 +36,12 @@ def watch(path: str) -> None:
         active.add(path)
 
 
+def adopt(other: Watch) -> None:
+    """Go on watching what another process has opened."""
+    if active := _active.get():
+        active.merge(other)
+
+
 class Watch:
     """The local files and stores that are opened inside `with`, as they were then."""
 
@@ -50,6 +56,7 @@ class Watch:
 
     def __exit__(self, *exception: object) -> None:
         _active.reset(self._token)
+        del self._token  # it does not pickle
 
     @property
     def paths(self) -> list[str]:
@@ -63,6 +70,12 @@ class Watch:
             self._stamps[path][path] = Stamp.of(path)
             if inside and not self._room:
                 self._large.append(path)
+
+    def merge(self, other: Watch) -> None:
+        self._large += [path for path in other._large if path not in self._stamps]
+        self._room = min(self._room, other._room)
+        for path, stamps in other._stamps.items():
+            self._stamps.setdefault(path, stamps)
 
     def check(self) -> None:
         """A folder's stamp changes when an entry in it is added, replaced or removed."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -99,11 +99,15 @@ class Stored(Variable):
         return _strings(values) if self.characters else as_text(values)
 
 
+@dataclass(eq=False)
 class Unreadable(Variable):
     """Something that is listed with the variables, and refused only if it is asked for."""
 
-    def __init__(self, message: str) -> None:
-        self.message, self.shape, self.dtype, self.dims, self.attrs = message, (), np.dtype(object), None, {}
+    message: str
+    shape: Shape = ()
+    dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype(object))
+    dims: tuple[str, ...] | None = None
+    attrs: Mapping[str, Any] = field(default_factory=dict)
 
     def array(self, decoding: Decoding) -> Array:
         raise InputError(self.message)
@@ -127,7 +131,7 @@ def loaded(
     gaps = recipe.apply(values, decoded)
     if holes is not None:
         np.copyto(decoded, np.nan, where=holes)
-    if recipe.packed or gaps is not None or holes is not None:
+    if recipe.packed or gaps is not None or holes is not None or values.dtype.name == "bfloat16":
         return decoded
     actual = recipe.unsigned or values.dtype
     return values.view(actual).astype(actual.newbyteorder("="), copy=False)

@@ -13,7 +13,7 @@ from navier_eval.formats.joined import stack
 from navier_eval.formats.model import Dataset, Decoding, Variable
 from navier_eval.sources import points
 from navier_eval.sources.beside import Beside, as_forecast, coordinates_beside
-from navier_eval.sources.labels import HECTOPASCALS, METRES, Labels, decode, epoch_of
+from navier_eval.sources.labels import HECTOPASCALS, METRES, Labels, decode, epoch_of, identical
 from navier_eval.sources.model import Axis, Field, Points, Start
 from navier_eval.sources.roles import CYCLES, ROLES, TIME, has_names, key_from_attributes, key_of
 from navier_eval.sources.variables import Choice, base
@@ -38,8 +38,12 @@ class _Geometry(NamedTuple):
 class Describer:
     """Describes one file's variables. Those with the same axes share their `Axis` objects."""
 
-    def __init__(self, dataset: Dataset, side: Side, decoding: Decoding, among_files: bool) -> None:
+    def __init__(
+        self, dataset: Dataset, side: Side, decoding: Decoding, among_files: bool, latest: dict[str, Labels]
+    ) -> None:
+        """`latest` are the labels that the side's files last had, by coordinate. A grid that repeats is kept once."""
         self.dataset, self.side, self.decoding, self.among_files = dataset, side, decoding, among_files
+        self._latest = latest
         self._known: dict[Any, _Geometry] = {}
         self._labels: dict[tuple[int, str], Labels] = {}
 
@@ -154,7 +158,7 @@ class Describer:
 
     def _decoded(self, coordinate: Variable, name: str, key: str) -> Labels:
         if (id(coordinate), key) not in self._labels:
-            attrs = dict(coordinate.attrs)
+            attrs = {each: coordinate.attrs[each] for each in ("units", "calendar") if each in coordinate.attrs}
             if isinstance(self.side.units, dict) and (units := self.side.units.get(name) or self.side.units.get(key)):
                 attrs["units"] = units
             values = coordinate.load().ravel()
@@ -163,7 +167,10 @@ class Describer:
             if key in ("lat", "lon") and str(attrs.get("units")).startswith("rad"):
                 values, attrs = np.degrees(values), {}
             labels = decode(values, attrs)
-            self._labels[id(coordinate), key] = _as_levels(labels, name) if key == "level" else labels
+            labels = _as_levels(labels, name) if key == "level" else labels
+            if name not in self._latest or not identical(labels, self._latest[name]):
+                self._latest[name] = labels
+            self._labels[id(coordinate), key] = self._latest[name]
         return self._labels[id(coordinate), key]
 
     def _refuse_ambiguity(self, path: str, axes: list[Axis], own: tuple[str, ...], renames: bool) -> None:

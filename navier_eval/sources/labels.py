@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ HECTOPASCALS = {"pa": 0.01, "pascal": 0.01, "pascals": 0.01, "kpa": 10.0, "bar":
 METRES = {"km": 1e3, "kilometers": 1e3, "cm": 1e-2, "centimeters": 1e-2, "mm": 1e-3} | dict.fromkeys(
     ("m", "meter", "meters", "metre", "metres"), 1.0
 )
+_SINCE = re.compile(r"\s*(\w+) +(?:since|after|from) +(.+)")
 
 
 def take(values: Any, positions: Positions) -> Any:
@@ -100,16 +102,21 @@ def decode(values: NDArray[Any], attrs: Mapping[str, Any]) -> Labels:
 
 def counts_from(units: object) -> tuple[str, str] | None:
     """The two parts of `hours since 2020-01-01`."""
-    found = re.fullmatch(r"\s*(\w+) +(?:since|after|from) +(.+)", str(units).lower())
+    found = _SINCE.fullmatch(str(units).lower())
     return (found[1], found[2]) if found and (times.seconds_in(found[1]) or " since " in found[0]) else None
 
 
 def epoch_of(attrs: Mapping[str, Any]) -> int | None:
     """The date that a time coordinate counts from."""
-    _, since = counts_from(attrs.get("units")) or ("", "")
+    return _epoch(str(attrs.get("units")), times.calendar_named(attrs.get("calendar")))
+
+
+@lru_cache(maxsize=16)
+def _epoch(units: str, calendar: str) -> int | None:
+    _, since = counts_from(units) or ("", "")
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)", r"\1-\2-\3", since.upper().replace("/", "-"))
     try:
-        found = times.parse_date(text, times.calendar_named(attrs.get("calendar")))
+        found = times.parse_date(text, calendar)
     except ValueError:  # a time zone in a calendar that cftime does not know
         return None
     return found[0] if found else None
@@ -135,6 +142,12 @@ def tolerance(*sides: NDArray[Any], circular: bool = False) -> float:
     gaps = [np.diff(np.sort(values)) for values in finite[-1:]]
     cell = min(float(gap[gap > 0].min(initial=np.inf)) for gap in gaps)
     return min(max(rounding, min(1e-6 * max(*sizes, 360 * circular), 0.01 * cell)), 0.25 * cell)
+
+
+def identical(first: Labels, second: Labels) -> bool:
+    """Whether one can stand for the other in every way."""
+    one, other = ((x.kind, x.units, x.calendar, x.values.dtype, x.values.tobytes()) for x in (first, second))
+    return one == other
 
 
 def alike(first: Labels | None, second: Labels | None) -> bool:

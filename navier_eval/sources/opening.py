@@ -9,13 +9,15 @@ from dataclasses import replace
 
 from navier_eval.config.schema import Side
 from navier_eval.errors import InputError, listing, suggestion
-from navier_eval.formats import open_file
+from navier_eval.formats.decoding import Unreadable
+from navier_eval.formats.many import open_files
 from navier_eval.formats.memory import open_memory
 from navier_eval.formats.model import Dataset, Decoding
 from navier_eval.locations import is_url, public
 from navier_eval.sources import channels as naming
 from navier_eval.sources.fields import Describer, WrongRank
 from navier_eval.sources.joining import Joiner, Piece
+from navier_eval.sources.labels import Labels
 from navier_eval.sources.model import Axis, Channel, Field, Source
 from navier_eval.sources.selection import chosen_channels, no_such_axis, positions, selects_channels
 from navier_eval.sources.variables import Choice, by_default, by_name, loose_coordinates, natural
@@ -29,7 +31,7 @@ def open_source(side: Side, name: str, datasets: list[Dataset] | None = None) ->
 def open_datasets(side: Side, name: str) -> list[Dataset]:
     if not side.path:
         return [open_memory(side.data, name)]
-    return [open_file(path) for path in dict.fromkeys(path for pattern in side.path for path in _matches(pattern))]
+    return open_files(list(dict.fromkeys(path for pattern in side.path for path in _matches(pattern))))
 
 
 def _matches(pattern: str) -> list[str]:
@@ -52,7 +54,8 @@ class _Opener:
         self.subject = self.where if side.path else f"The {name}"
         decoding = Decoding(valid_range=name == "target", absent_chunks=side.absent_chunks)
         among_files = len(datasets) > 1 or any(map(glob.has_magic, side.path))
-        self.describers = [Describer(dataset, side, decoding, among_files) for dataset in datasets]
+        latest: dict[str, Labels] = {}
+        self.describers = [Describer(dataset, side, decoding, among_files, latest) for dataset in datasets]
         self.left_out: dict[str, str] = {}
         self.joiner = Joiner()
 
@@ -84,6 +87,9 @@ class _Opener:
             self.left_out |= left_out
             choices.append(chosen)
         if not (fields := self._fields(choices, optional=True)):
+            for variable in self.datasets[0].variables.values():
+                if isinstance(variable, Unreadable):
+                    raise InputError(variable.message)
             others = listing(f"{name} is {why}" for name, why in self.left_out.items()) or "it holds nothing"
             raise InputError(
                 f"{self.subject}: it has no numeric data variables ({others}). "

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from navier_eval.formats.conventions import is_real
 from navier_eval.formats.model import Dataset, Variable
 from navier_eval.sources.labels import counts_from
 from navier_eval.sources.roles import (
@@ -54,7 +55,7 @@ def base(path: str) -> str:
 def by_default(dataset: Dataset, for_mask: bool) -> tuple[list[Choice], dict[str, str]]:
     """The data variables, and the others with the reason why they are not."""
     variables = dataset.variables
-    left_out = {path: "not real numbers" for path, each in variables.items() if each.dtype.kind not in "biuf"}
+    left_out = {path: "not real numbers" for path, each in variables.items() if not is_real(each.dtype)}
     if len(variables) > 1:
         left_out |= _describing(dataset)
         unnamed = [path for path in variables if path not in left_out and not has_names(variables[path].dims)]

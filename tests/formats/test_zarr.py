@@ -9,12 +9,14 @@ from pathlib import Path
 import numcodecs
 import numpy as np
 import pytest
+import tensorstore
 import xarray as xr
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from zarr import codecs
 
+from navier_eval import evaluate
 from navier_eval.arrays import whole
 from navier_eval.errors import InputError
 from navier_eval.formats import open_file
@@ -108,6 +110,65 @@ def test_groups_native_times_and_fill_values(fresh, version):
     assert variables["a/b"].dims is None
     np.testing.assert_array_equal(values_of(path, "a/b"), [0, np.nan, np.nan, np.nan])
     assert array_of(path, "a/b").absent() is None
+
+
+@pytest.mark.parametrize(("driver", "read_chunk"), [("zarr", [2, 4]), ("zarr3", [2, 4]), ("zarr3", [1, 2])])
+@pytest.mark.parametrize("fill", [0, -999, np.nan])
+def test_bfloat16_as_tensorstore_writes_it(fresh, driver, read_chunk, fill):
+    layout = tensorstore.ChunkLayout(read_chunk_shape=read_chunk, write_chunk_shape=[2, 4], inner_order=[1, 0])
+    stored = tensorstore.open(
+        {"driver": driver, "kvstore": f"file://{(path := fresh())}"},
+        create=True, dtype=tensorstore.bfloat16, shape=[5, 4], chunk_layout=layout, fill_value=np.float32(fill),
+    ).result()  # fmt: skip
+    stored[:3] = (numbers((3, 4)) * 1e30).astype(stored.dtype.numpy_dtype)
+    expected = stored.read().result().astype("f4")
+    expected[3:] = np.nan if fill else 0
+    check_reads(array_of(path), expected)
+    np.testing.assert_array_equal(open_file(str(path)).variables["data"].load(), expected)
+    report = evaluate(np.zeros((5, 4)), {"path": path, "absent_chunks": "fill"}, metrics=["mae"])
+    assert report.results[-1].value == pytest.approx(np.nanmean(expected.astype("f8")))
+
+
+def rewritten(path, **changes):
+    metadata = path / "zarr.json"
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | changes))
+    return path
+
+
+def test_a_fill_value_given_as_bits(fresh):
+    serializer = codecs.BytesCodec(endian="big")
+    zarr.create_array(path := fresh(), shape=(2,), dtype="f4", serializer=serializer)
+    assert values_of(rewritten(path, fill_value="0x3f800000")).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"chunk_grid": {"name": "rectilinear"}}, "'rectilinear' chunk grid.*chunks of one shape"),
+        ({"data_type": "float8_e4m3fn"}, "the type float8_e4m3fn.*float32"),
+        ({"data_type": "bfloat16", "codecs": [{"name": "bytes", "configuration": {"endian": "big"}}]}, "big-endian"),
+    ],
+)
+def test_what_is_not_read_is_named(fresh, changes, cause):
+    zarr.create_array(path := fresh(), data=np.ones(4))
+    with pytest.raises(InputError, match=cause):
+        evaluate(rewritten(path, **changes), np.ones(4))
+
+
+@pytest.mark.parametrize("name", ["v", "x"])
+def test_what_is_not_read_is_not_passed_over(fresh, name):
+    data = xr.Dataset(dict.fromkeys("uv", ("x", [1.0, 2.0])), {"x": [5, 6]})
+    data.to_zarr(path := fresh(), zarr_format=3)
+    rewritten(path / name, chunk_grid={"name": "rectilinear"})
+    with pytest.raises(InputError, match=f"'{name}' uses a 'rectilinear' chunk grid"):
+        evaluate(path, data)
+
+
+def test_shards_inside_shards_are_refused(fresh):
+    inner = codecs.ShardingCodec(chunk_shape=(1,))
+    zarr.create_array(path := fresh(), data=np.ones(4), chunks=(2,), shards=(4,), serializer=inner, compressors=None)
+    with pytest.raises(InputError, match=r"shards inside shards.*`shards` option"):
+        evaluate(path, np.ones(4))
 
 
 def test_filters(fresh):

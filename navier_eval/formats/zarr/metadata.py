@@ -24,21 +24,27 @@ Json = Mapping[str, Any]
 class _Unsupported(Exception):
     """A feature that is valid, but not read."""
 
+    def __init__(self, feature: str, remedy: str, numeric: bool = True) -> None:
+        super().__init__(f"uses {feature}, which cannot be read. Write it again {remedy}.")
+        self.numeric = numeric
+
 
 def variable(file: str, store: Store, path: str, node: Json) -> Variable:
     """`node` is a zarr.json, or a .zarray with its .zattrs under `attributes`."""
     name, attrs = path or "data", attributes(node)
     label, folder = f"{file}: {name!r}", path + "/" if path else ""
-    try:
-        raw = (_version_2 if node["zarr_format"] == 2 else _version_3)(label, store, folder, node)
-    except _Unsupported as feature:
-        return Unreadable(f"{label} uses {feature}, which is not read. Write it again with zarr's defaults.")
-    if min(raw.shape, default=0) < 0 or min(raw.chunks, default=1) < 1:
-        raise ValueError(f"{name!r} has a negative size")
     attrs.pop("_ARRAY_DIMENSIONS", None)
     names = node.get("dimension_names") or (node.get("attributes") or {}).get("_ARRAY_DIMENSIONS") or ()
-    named = len(names) == len(raw.shape) and (any(names) or not names)
+    named = len(names) == len(node["shape"]) and (any(names) or not names)
     dims = tuple(str(dim or f"dim_{axis}") for axis, dim in enumerate(names)) if named else None
+    try:
+        raw = (_version_2 if node["zarr_format"] == 2 else _version_3)(label, store, folder, node)
+    except _Unsupported as cause:
+        # Numbers keep their place as data or a coordinate, so that they are refused and not passed over.
+        dtype = np.dtype(float if cause.numeric else object)
+        return Unreadable(f"{label} {cause}", _sizes(node["shape"]), dtype, dims, attrs)
+    if min(raw.shape, default=0) < 0 or min(raw.chunks, default=1) < 1:
+        raise ValueError(f"{name!r} has a negative size")
     if isinstance(packed := attrs.get("_FillValue"), str) and raw.dtype.kind == "f":
         with suppress(binascii.Error, struct.error):  # xarray writes a float64 in base64
             (attrs["_FillValue"],) = struct.unpack("<d", base64.b64decode(packed, validate=True))
@@ -64,8 +70,10 @@ def _version_2(label: str, store: Store, folder: str, node: Json) -> ZarrChunks:
 
 def _version_3(label: str, store: Store, folder: str, node: Json) -> ZarrChunks:
     grid, grid_options = _named(node["chunk_grid"])
-    if grid != "regular" or node.get("storage_transformers"):
-        raise _Unsupported("an irregular chunk grid or a storage transformer")
+    if grid != "regular":
+        raise _Unsupported(f"a {grid!r} chunk grid", "with chunks of one shape")
+    if node.get("storage_transformers"):
+        raise _Unsupported("a storage transformer", "with none")
     spelling, options = _named(node["chunk_key_encoding"])
     separator, lead = ("/", ("c",)) if spelling == "default" else (".", ())
     keys = Keys(folder, "zarr.json", options.get("separator", separator), lead)
@@ -94,12 +102,15 @@ def _pipeline(entries: list[Json], dtype: np.dtype[Any]) -> tuple[Pipeline, np.d
     codecs: list[Json] = []
     order = None
     for name, options in map(_named, entries):
-        if name == "bytes":
+        if name == "bytes" and dtype.name == "bfloat16":
+            if options.get("endian") == "big":
+                raise _Unsupported("big-endian bfloat16", "as little-endian")
+        elif name == "bytes":
             dtype = dtype.newbyteorder(">" if options.get("endian") == "big" else "<")
         elif name == "transpose":
             order = tuple(order[axis] if order else axis for axis in options["order"])
         elif name == "sharding_indexed":
-            raise _Unsupported("shards inside shards or other codecs")
+            raise _Unsupported("shards inside shards or inside another codec", "with zarr's `shards` option")
         elif name.startswith("numcodecs."):
             codecs.append({**options, "id": name.removeprefix("numcodecs.")})
         else:  # the options of these matter only in writing
@@ -121,10 +132,15 @@ def _data_type(name: str, options: Json) -> np.dtype[Any]:
 
 
 def _dtype(name: Any) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     with suppress(TypeError):
-        if isinstance(name, str) and name != "bfloat16":  # NumPy knows it only while another package is imported
+        if isinstance(name, str) and np.dtype(name).isbuiltin != 2:  # not one that another package added
             return np.dtype(name)
-    raise _Unsupported(f"the type {name}")
+    raise _Unsupported(f"the type {name}", "as float32 or another plain type", str(name).startswith(("float", "int")))
 
 
 def _fill(value: Any, dtype: np.dtype[Any]) -> Any:
@@ -136,6 +152,6 @@ def _fill(value: Any, dtype: np.dtype[Any]) -> Any:
     if value is None or not is_real(dtype):
         return np.zeros((), dtype)[()]
     if isinstance(value, str) and value.startswith("0x"):
-        return np.frombuffer(bytes.fromhex(value[2:]), dtype.newbyteorder(">"))[0]
+        return np.array(int(value, 16), f"u{dtype.itemsize}").view(dtype.type)[()]
     with np.errstate(over="ignore"):
         return dtype.type(float(value) if isinstance(value, str) else value)
