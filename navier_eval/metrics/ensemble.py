@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from navier_eval.arrays import MEMBER, Floats
+from navier_eval.arrays import MEMBER, Floats, Values
 from navier_eval.errors import Lacking
 from navier_eval.metrics.declaration import Metric, Options
 from navier_eval.metrics.grid import Grid
 from navier_eval.metrics.moments import Moments
 from navier_eval.metrics.views import Pair, View
+
+FEW_MEMBERS = 10  # up to this many, taking every pair is quicker than a sort at each point
 
 
 class OfMembers(View):
@@ -31,18 +33,28 @@ class OfMembers(View):
 
 
 class Crps(OfMembers):
-    """Among sorted members, the i-th is the larger of i pairs and the smaller of M − 1 − i."""
-
     def __call__(self, pair: Pair) -> Pair:
-        xp, members = pair.xp, pair.p.shape[MEMBER]
-        ranked = xp.moveaxis(pair.p, MEMBER, -1).copy(order="C")  # sorting is fastest along memory
-        ranked -= xp.moveaxis(pair.t, MEMBER, -1)
-        ranked.sort(axis=-1)
-        excess = xp.asarray((2 * np.arange(members) - (members - 1)) / (members - 1))
-        apart = ranked @ excess
-        crps = (xp.einsum("...m->...", xp.abs(ranked, out=ranked)) - apart) / members  # NaN if any member is
+        members = pair.p.shape[MEMBER]
+        distance, apart = (_by_pairs if members <= FEW_MEMBERS else _by_rank)(pair)
+        crps = (distance - apart / (members - 1)) / members  # NaN if any member is
         weights = None if pair.weights is None else pair.weights.mean(MEMBER, keepdims=True)
-        return Pair(xp.expand_dims(crps, MEMBER), 0.0 * pair.t, weights, pair.box)
+        return Pair(pair.xp.expand_dims(crps, MEMBER), 0.0 * pair.t, weights, pair.box)
+
+
+def _by_pairs(pair: Pair) -> tuple[Values, Values]:
+    """Σ |x − t|, and Σ over pairs of |xᵢ − xⱼ|."""
+    x = pair.xp.moveaxis(pair.error, MEMBER, 0)
+    return abs(x).sum(0), sum(abs(x[apart:] - x[:-apart]).sum(0) for apart in range(1, x.shape[0]))
+
+
+def _by_rank(pair: Pair) -> tuple[Values, Values]:
+    """The same: among sorted members, the i-th is the larger of i pairs and the smaller of M − 1 − i."""
+    xp, members = pair.xp, pair.p.shape[MEMBER]
+    ranked = xp.moveaxis(pair.p, MEMBER, -1).copy(order="C")  # sorting is fastest along memory
+    ranked -= xp.moveaxis(pair.t, MEMBER, -1)
+    ranked.sort(axis=-1)
+    apart = ranked @ xp.asarray(2.0 * np.arange(members) - (members - 1))
+    return xp.einsum("...m->...", xp.abs(ranked, out=ranked)), apart
 
 
 class Spread(OfMembers):
