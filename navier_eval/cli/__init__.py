@@ -19,6 +19,7 @@ from navier_eval.cli.inspect import inspect
 from navier_eval.cli.merge import merge
 from navier_eval.cli.metrics import metrics
 from navier_eval.cli.run import run
+from navier_eval.errors import InputError
 
 app = typer.Typer(
     name="navier-eval",
@@ -45,6 +46,10 @@ def _root(
     ] = False,
 ) -> None:
     """Score stored predictions of weather and PDE/CFD models against the truth."""
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        raise InputError("the current folder has been deleted. Change to one that exists.") from None
 
 
 def main() -> NoReturn:

@@ -157,3 +157,11 @@ def test_ctrl_c_stops_a_run_that_would_not_end(cli, workers):
             process.kill()
     assert process.returncode == 130
     assert not Path("r.json").exists()
+
+
+def test_a_deleted_current_folder_is_named(cli, tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    status, _, said = cli("run", "p.nc", "t.nc")
+    assert status == 2 and "current folder has been deleted" in said
