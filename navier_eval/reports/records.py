@@ -18,7 +18,7 @@ from navier_eval.reports.columns import Coded, Column, Index, Keyed, as_list, jo
 R = TypeVar("R", bound=msgspec.Struct, covariant=True)
 S = TypeVar("S", bound=msgspec.Struct)
 
-AT_ONCE = 2048  # records that exist as objects while many are made or read
+AT_ONCE = 4096  # records that exist as objects while many are made or read
 _SHOWN = 10
 
 
