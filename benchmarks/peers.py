@@ -165,19 +165,21 @@ def by_lead(prediction, target, climatology) -> float:
 
 def only_reading(folder: Path, config: dict) -> None:
     """The limit: decode every stored value once, in stored order, on every core, with the quickest readers known."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or its idle threads would keep the files from being opened on all cores
     import threading
     from concurrent.futures import ThreadPoolExecutor
 
     import numpy as np
 
     from navier_eval.arrays import extent, pieces
-    from navier_eval.formats import open_file
+    from navier_eval.formats.many import open_files
     from navier_eval.formats.model import Decoding
 
     paths = [
         path for key in ("prediction", "target", "climatology") if key in config for path in folder.glob(config[key])
     ]
-    variables = (each for path in paths for each in open_file(str(path)).variables.values() if len(each.shape) > 1)
+    datasets = open_files(list(map(str, paths)))
+    variables = (each for dataset in datasets for each in dataset.variables.values() if len(each.shape) > 1)
     local = threading.local()
 
     def tasks():
