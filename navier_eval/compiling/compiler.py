@@ -1,4 +1,4 @@
-"""The program that compiles every loop into one object file, and prints that as a line of hexadecimal."""
+"""The program that compiles the named loops into one object file, and prints that as a line of hexadecimal."""
 
 from __future__ import annotations
 
@@ -12,16 +12,9 @@ import llvmlite.binding as llvm
 
 from navier_eval.compiling.machine_code import target_machine
 
-LOOPS = (
-    "kernels.loops.reduce.reduce",
-    "kernels.loops.merge.merge",
-    "kernels.loops.merge.add",
-    "formats.hdf5.unshuffling.unshuffle",
-)
 
-
-def object_code() -> bytes:
-    machine, (module, *others) = target_machine(), map(_translated, LOOPS)
+def object_code(loops: list[str]) -> bytes:
+    machine, (module, *others) = target_machine(), map(_translated, loops)
     for other in others:
         module.link_in(other)
     # This also removes numba's code for reporting exceptions to Python. The loops raise none.
@@ -48,5 +41,5 @@ if __name__ == "__main__":
     # numba would optimise each part again in every function that it goes into. Once, at the end, is enough.
     os.environ.update(NUMBA_OPT="0", NUMBA_LLVM_REFPRUNE_PASS="0", OPENBLAS_NUM_THREADS="1")
     sys.modules["scipy"] = None  # type: ignore[assignment]  # or numba imports its BLAS, which no loop calls
-    print("", object_code().hex(), flush=True)
+    print("", object_code(sys.argv[1:]).hex(), flush=True)
     os._exit(0)  # tearing numba down is slow

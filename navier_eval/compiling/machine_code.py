@@ -10,7 +10,8 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,10 @@ from navier_eval.atomic import write_atomically
 from navier_eval.errors import InputError, MachineError
 
 PACKAGE = Path(__file__).parents[1]
+LOOPS = (  # in sets that are compiled side by side
+    ("kernels.loops.reduce.reduce",),
+    ("kernels.loops.merge.merge", "kernels.loops.merge.add", "formats.hdf5.unshuffling.unshuffle"),
+)
 SOURCES = ("compiling/*.py", "kernels/*.py", "kernels/loops/*.py", "metrics/moments.py", "formats/hdf5/unshuffling.py")
 DIGEST = 32  # bytes
 
@@ -60,35 +65,39 @@ def _engine() -> Any:
     machine = target_machine()
     sources = [path.read_bytes() for pattern in SOURCES for path in sorted(PACKAGE.glob(pattern))]
     identity = hashlib.sha256(repr((processor(), machine.triple, llvmlite.__version__, sources)).encode()).hexdigest()
-    path = Path(os.environ.get("NAVIER_EVAL_CACHE") or user_cache_path("navier-eval"), f"loops-{identity[:32]}.bin")
-    code = _stored(path)
-    if not code:
-        code = _compiled()
+    folder = Path(os.environ.get("NAVIER_EVAL_CACHE") or user_cache_path("navier-eval"))
+    paths = [folder / f"loops-{identity[:32]}-{number}.bin" for number in range(len(LOOPS))]
+    codes = list(map(_stored, paths))
+    if not all(codes):
+        with ThreadPoolExecutor() as pool:
+            codes = list(pool.map(_compiled, LOOPS))
         with suppress(OSError, InputError, MachineError):  # with a read-only home, each process compiles
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            write_atomically(path, hashlib.sha256(code).digest() + code)
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            for path, code in zip(paths, codes, strict=True):
+                write_atomically(path, hashlib.sha256(code).digest() + code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    for code in codes:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
 
 
-def _stored(path: Path) -> bytes | None:
+def _stored(path: Path) -> bytes:
     """Damaged code would crash the process, so it comes with its hash."""
     with suppress(OSError):
         content = path.read_bytes()
         if hashlib.sha256(content[DIGEST:]).digest() == content[:DIGEST]:
             return content[DIGEST:]
-    return None
+    return b""
 
 
-def _compiled() -> bytes:
+def _compiled(loops: Sequence[str]) -> bytes:
     """In a process of its own, since numba's settings are global: neither the user's nor ours must reach the other."""
     import subprocess
 
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     environment["PYTHONPATH"] = os.pathsep.join([*map(os.path.realpath, sys.path), str(PACKAGE.parent)])
-    command = [sys.executable, "-P", "-m", "navier_eval.compiling.compiler"]
+    command = [sys.executable, "-P", "-m", "navier_eval.compiling.compiler", *loops]
     # numba also reads a settings file from the folder that it starts in.
     done = subprocess.run(command, cwd=PACKAGE, env=environment, capture_output=True, text=True, errors="replace")
     if done.returncode:

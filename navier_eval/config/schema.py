@@ -31,7 +31,6 @@ class Section(BaseModel):
         extra="forbid",
         frozen=True,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
         serialize_by_alias=True,
         defer_build=True,
     )
@@ -111,23 +110,27 @@ Selection: TypeAlias = Annotated[
 class Side(Section):
     """Where arrays are, and how to read them."""
 
-    path: Annotated[tuple[Location, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])] = ()
-    """A file, store, URL or glob, or a list of them."""
-    data: SkipJsonSchema[Any] = None
-    """Arrays in memory instead, from Python."""
-    variables: NamesOrMapping | None = None
-    """Names or HDF5 paths. A mapping renames: {z500: geopotential@500}."""
-    dims: NamesOrMapping | None = None
-    """Every axis in order, or a mapping from the file's names: {S: sample, L: step}."""
-    channels: Picks | None = None
-    """Every channel's name in order, or a mapping that picks: {t2m: 2}."""
-    select: dict[str, Selection] = {}
-    """What to keep of each axis, on this side only, before pairing."""
+    path: Annotated[tuple[Location, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])] = Field(
+        (), description="A file, store, URL or glob, or a list of them."
+    )
+    data: SkipJsonSchema[Any] = Field(None, description="Arrays in memory instead, from Python.")
+    variables: NamesOrMapping | None = Field(
+        None, description="Names or HDF5 paths. A mapping renames: {z500: geopotential@500}."
+    )
+    dims: NamesOrMapping | None = Field(
+        None, description="Every axis in order, or a mapping from the file's names: {S: sample, L: step}."
+    )
+    channels: Picks | None = Field(
+        None, description="Every channel's name in order, or a mapping that picks: {t2m: 2}."
+    )
+    select: dict[str, Selection] = Field(
+        {}, description="What to keep of each axis, on this side only, before pairing."
+    )
     denormalize: Denormalize | None = None
-    units: str | dict[str, str] | None = None
-    """What the values are in, overriding the file."""
-    absent_chunks: Literal["fill", "missing"] | None = None
-    """Whether Zarr chunks that were never stored hold the fill value or are missing."""
+    units: str | dict[str, str] | None = Field(None, description="What the values are in, overriding the file.")
+    absent_chunks: Literal["fill", "missing"] | None = Field(
+        None, description="Whether Zarr chunks that were never stored hold the fill value or are missing."
+    )
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -196,10 +199,8 @@ class Denormalize(Section):
 class Mask(Side):
     """True or 1 is scored."""
 
-    above: FiniteFloat | None = None
-    """Values above this count as true."""
-    invert: bool = False
-    """Score where the mask is false, as for a mask of solids."""
+    above: FiniteFloat | None = Field(None, description="Values above this count as true.")
+    invert: bool = Field(False, description="Score where the mask is false, as for a mask of solids.")
 
 
 MaskSpec: TypeAlias = Annotated[
@@ -218,14 +219,16 @@ RegionSpec: TypeAlias = Annotated[
 
 
 class Align(Section):
-    by_position: Names = ()
-    """Pair these axes by index, whatever their labels."""
-    time_offset: Label | None = None
-    """Valid time is sample + step + this. Required where times are bare numbers."""
-    unmatched: Literal["error", "drop"] = "error"
-    """What to do with predicted fields that have no target."""
-    units: Literal["error", "convert"] = "error"
-    """What to do where the prediction's units are not the target's."""
+    by_position: Names = Field((), description="Pair these axes by index, whatever their labels.")
+    time_offset: Label | None = Field(
+        None, description="Valid time is sample + step + this. Required where times are bare numbers."
+    )
+    unmatched: Literal["error", "drop"] = Field(
+        "error", description="What to do with predicted fields that have no target."
+    )
+    units: Literal["error", "convert"] = Field(
+        "error", description="What to do where the prediction's units are not the target's."
+    )
 
 
 def _not_zero(value: float) -> float:
@@ -238,17 +241,18 @@ class Rule(Section):
     """A limit for the gate."""
 
     metric: str
-    at: dict[str, Label] = {}
-    """The rows that it applies to."""
+    at: dict[str, Label] = Field({}, description="The rows that it applies to.")
     max: FiniteFloat | None = None
     min: FiniteFloat | None = None
-    worse_by: FiniteFloat | str | None = None
-    """How much worse than the baseline a row may be: an amount, or a share such as 2%."""
+    worse_by: FiniteFloat | str | None = Field(
+        None, description="How much worse than the baseline a row may be: an amount, or a share such as 2%."
+    )
 
 
 class SpectraOptions(Section):
-    fill: Annotated[float, Field(ge=0, le=0)] | None = None
-    """0 to transform masks and gaps as zeros."""
+    fill: Annotated[float, Field(ge=0, le=0)] | None = Field(
+        None, description="0 to transform masks and gaps as zeros."
+    )
 
 
 SpectraSpec: TypeAlias = Annotated[
@@ -266,44 +270,38 @@ class Config(Section):
     prediction: Side | None = None
     target: Side | None = None
     align: Align = Field(default_factory=Align)
-    select: dict[str, Selection] = {}
-    """What to keep of each axis, after pairing."""
+    select: dict[str, Selection] = Field({}, description="What to keep of each axis, after pairing.")
     mask: MaskSpec | None = None
     weights: Weights | None = None
-    latitude: Statistic | None = None
-    """In degrees, where the files have no such coordinate."""
-    climatology: Statistic | None = None
-    """Static, or by dayofyear, month and hour."""
-    variance: Statistic | None = None
-    """The official variance of each channel, for vmse and vrmse."""
-    ensemble: Literal["mean", "each"] | None = None
-    """What deterministic metrics score where the prediction has members."""
-    regions: dict[str, RegionSpec] = {}
-    """Boxes such as {lat: [-20, 20]}, both ends included, or masks."""
-    velocity: dict[str, int | str] = {}
-    """For each space axis, the channel that points along it."""
-    spacing: dict[str, Annotated[FiniteFloat, AfterValidator(_not_zero)]] = {}
-    """For each space axis that has no coordinate. Negative if it descends."""
-    suite: Names = ()
-    """Suites, by name or as YAML files."""
+    latitude: Statistic | None = Field(None, description="In degrees, where the files have no such coordinate.")
+    climatology: Statistic | None = Field(None, description="Static, or by dayofyear, month and hour.")
+    variance: Statistic | None = Field(None, description="The official variance of each channel, for vmse and vrmse.")
+    ensemble: Literal["mean", "each"] | None = Field(
+        None, description="What deterministic metrics score where the prediction has members."
+    )
+    regions: dict[str, RegionSpec] = Field(
+        {}, description="Boxes such as {lat: [-20, 20]}, both ends included, or masks."
+    )
+    velocity: dict[str, int | str] = Field({}, description="For each space axis, the channel that points along it.")
+    spacing: dict[str, Annotated[FiniteFloat, AfterValidator(_not_zero)]] = Field(
+        {}, description="For each space axis that has no coordinate. Negative if it descends."
+    )
+    suite: Names = Field((), description="Suites, by name or as YAML files.")
     metrics: Annotated[
         tuple[MetricEntry, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[MetricEntry])
-    ] = ()
-    """Metrics, each a name or {name: {options}}."""
-    by: Annotated[tuple[ByName, ...], BeforeValidator(_as_list, json_schema_input_type=ByName | list[ByName])] = (
-        "channel",
+    ] = Field((), description="Metrics, each a name or {name: {options}}.")
+    by: Annotated[tuple[ByName, ...], BeforeValidator(_as_list, json_schema_input_type=ByName | list[ByName])] = Field(
+        ("channel",), description="The report has rows for every prefix of this list."
     )
-    """The report has rows for every prefix of this list."""
-    pool_channels: bool = False
-    """Give rows across channels even where their units differ."""
-    intervals: bool = False
-    """Give 95% intervals, and keep what `compare` needs to tell a difference from noise."""
+    pool_channels: bool = Field(False, description="Give rows across channels even where their units differ.")
+    intervals: bool = Field(
+        False, description="Give 95% intervals, and keep what `compare` needs to tell a difference from noise."
+    )
     references: Annotated[
         tuple[ReferenceName, ...], BeforeValidator(_as_list, json_schema_input_type=ReferenceName | list[ReferenceName])
-    ] = ()
-    """Forecasts that need no model, to score alongside and give skill against."""
-    worst: int = Field(0, ge=0, le=1000)
-    """List this many of the worst samples."""
-    spectra: SpectraSpec = False
-    """Give the power of the prediction, the target and the error by wavenumber."""
+    ] = Field((), description="Forecasts that need no model, to score alongside and give skill against.")
+    worst: int = Field(0, ge=0, le=1000, description="List this many of the worst samples.")
+    spectra: SpectraSpec = Field(
+        False, description="Give the power of the prediction, the target and the error by wavenumber."
+    )
     rules: tuple[Rule, ...] = ()

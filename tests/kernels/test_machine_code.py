@@ -40,4 +40,4 @@ def test_a_numba_that_does_not_import_is_named(tmp_path, monkeypatch):
     (tmp_path / "numba.py").write_text("raise ImportError('Numba needs another NumPy')")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(MachineError, match="needs another NumPy"):
-        machine_code._compiled()
+        machine_code._compiled(machine_code.LOOPS[0])

@@ -9,7 +9,7 @@ from navier_eval.kernels.cpu import TILE_STRIDE
 from navier_eval.kernels.loops.gather import gather
 from navier_eval.kernels.loops.merge import absorb, centre
 from navier_eval.kernels.terms import TERMS, is_scored, terms, where
-from navier_eval.metrics.moments import COLUMNS, P_ORIGIN, PLAIN_SPREAD, T_ORIGIN
+from navier_eval.metrics.moments import COLUMNS, FAILED, P_ORIGIN, SQUARED, T_ORIGIN
 
 P, T, WEIGHT, MASK, CENTRE, P_SCALE = range(6)
 NOTHING = (*[0.0] * TERMS, 0)
@@ -41,6 +41,7 @@ def reduce(
     A patch is that axis from one of the `edges` to the next, counted in `order` unless that starts with PLAIN_ORDER.
     """
     row, hopeful = shifted(tiles, operands * TILE_STRIDE), widths[MASK] == 0
+    is_bare = widths[WEIGHT] + widths[CENTRE] == 0
     for patch in range(patches):
         sizes[rank - 1] = edges[patch + 1] - edges[patch]
         points, positions = lines * sizes[rank - 1], shifted(order, edges[patch])
@@ -66,17 +67,14 @@ def reduce(
                     for index in range(count * length):
                         values[index] = values[index] * scaling[index] + scaling[TILE_STRIDE + index]
             for each in range(count):
-                hopeful = _sum_terms(shifted(tiles, each * length), length, row, hopeful)
+                hopeful = _sum_terms(shifted(tiles, each * length), length, row, hopeful, is_bare)
                 centre(row)
                 absorb(shifted(table, (patch * groups + group + each) * COLUMNS), row)
 
 
 @part
-def _sum_terms(tiles: Pointer, length: int, row: Pointer, hopeful: bool) -> bool:
-    """If `hopeful`, try first as though there were no gaps, which is a quarter less work.
-
-    Return whether that is worth trying again.
-    """
+def _sum_terms(tiles: Pointer, length: int, row: Pointer, hopeful: bool, is_bare: bool) -> bool:
+    """If `hopeful`, try first as though there were no gaps. Return whether that is worth trying again."""
     p, t = shifted(tiles, P * TILE_STRIDE), shifted(tiles, T * TILE_STRIDE)
     weight, mask = shifted(tiles, WEIGHT * TILE_STRIDE), shifted(tiles, MASK * TILE_STRIDE)
     climate = shifted(tiles, CENTRE * TILE_STRIDE)
@@ -88,11 +86,11 @@ def _sum_terms(tiles: Pointer, length: int, row: Pointer, hopeful: bool) -> bool
                 break
     row[P_ORIGIN], row[T_ORIGIN] = p_origin, t_origin
     if hopeful:
-        totals = NOTHING
-        for at in range(length):
-            totals = accumulated(totals, terms(p[at], t[at], weight[at], True, climate[at], p_origin, t_origin))
-        store(row, totals)
-        if row[PLAIN_SPREAD] < inf:  # a gap in the target would have spread to this sum
+        if is_bare:
+            _sum_hopefully(p, t, weight, climate, True, length, row)
+        else:
+            _sum_hopefully(p, t, weight, climate, False, length, row)
+        if row[SQUARED] < inf:  # a gap on either side would have spread to this sum
             return True
     totals = NOTHING
     for at in range(length):
@@ -100,3 +98,16 @@ def _sum_terms(tiles: Pointer, length: int, row: Pointer, hopeful: bool) -> bool
         totals = accumulated(totals, terms(p[at], t[at], weight[at], scored, climate[at], p_origin, t_origin))
     store(row, totals)
     return False
+
+
+@part
+def _sum_hopefully(
+    p: Pointer, t: Pointer, weight: Pointer, climate: Pointer, is_bare: bool, length: int, row: Pointer
+) -> None:
+    """Constants leave the compiler less to do: a quarter with no gaps, and half with no weights or climatology too."""
+    totals, p_origin, t_origin = NOTHING, row[P_ORIGIN], row[T_ORIGIN]
+    for at in range(length):
+        w, middle = (1.0, 0.0) if is_bare else (weight[at], climate[at])
+        totals = accumulated(totals, terms(p[at], t[at], w, True, middle, p_origin, t_origin))
+    store(row, totals)
+    row[FAILED] = 0.0
