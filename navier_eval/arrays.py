@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 ROLES = ("sample", "step", "member", "channel")
 SAMPLE, STEP, MEMBER, CHANNEL, SPACE = range(5)  # SPACE is the first space axis
+CACHE_LINE = 64  # bytes
 
 Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[slice, ...]  # one slice an axis, with start and stop in bounds and no step
@@ -42,6 +43,12 @@ def pieces(shape: Shape, piece: Sequence[int]) -> Iterator[Box]:
     starts = [range(0, size, step) for size, step in zip(shape, piece, strict=True)]
     for corner in product(*starts):
         yield tuple(slice(at, min(at + step, size)) for at, step, size in zip(corner, piece, shape, strict=True))
+
+
+def aligned(size: int) -> NDArray[np.uint8]:
+    """So many bytes, which start a cache line."""
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :][:size]
 
 
 def namespace(values: Values) -> Any:

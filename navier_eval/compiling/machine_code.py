@@ -28,9 +28,21 @@ from navier_eval.errors import InputError, MachineError
 PACKAGE = Path(__file__).parents[1]
 LOOPS = (  # in sets that are compiled side by side
     ("kernels.loops.reduce.reduce",),
-    ("kernels.loops.merge.merge", "kernels.loops.merge.add", "formats.hdf5.unshuffling.unshuffle"),
+    (
+        "kernels.loops.merge.merge",
+        "kernels.loops.merge.add",
+        "formats.hdf5.unshuffling.unshuffle",
+        "metrics.sorting_network.sort",
+    ),
 )
-SOURCES = ("compiling/*.py", "kernels/*.py", "kernels/loops/*.py", "metrics/moments.py", "formats/hdf5/unshuffling.py")
+SOURCES = (
+    "compiling/*.py",
+    "kernels/*.py",
+    "kernels/loops/*.py",
+    "metrics/moments.py",
+    "metrics/sorting_network.py",
+    "formats/hdf5/unshuffling.py",
+)
 DIGEST = 32  # bytes
 
 _LOADING = threading.Lock()

@@ -17,6 +17,7 @@ Pointer: TypeAlias = Any
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
 REORDER = ("reassoc", "contract", "nsz")
+VECTOR = 8  # float64 values
 BYTES = ir.IntType(8).as_pointer()
 
 
@@ -91,3 +92,17 @@ def store(_: Any, pointer: Any, values: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(pointer, values), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def exchange(_: Any, low: Any, high: Any) -> Any:
+    """Of two vectors, leave the smaller of each pair at `low`. The compiler cannot tell that they never overlap."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        places = [builder.bitcast(each, ir.VectorType(ir.DoubleType(), VECTOR).as_pointer()) for each in arguments]
+        a, b = (builder.load(place, align=8) for place in places)
+        for place, comparison in zip(places, "<>", strict=True):
+            builder.store(builder.select(builder.fcmp_ordered(comparison, a, b), a, b), place, align=8)
+        return context.get_dummy_value()
+
+    return types.void(low, high), generate

@@ -88,10 +88,10 @@ Picks: TypeAlias = Annotated[NameList | Annotated[dict[str, int | str], Tag("<ma
 class Span(Section):
     """A stretch of an axis: by labels, both ends included, or by positions."""
 
-    from_: Label | None = Field(None, alias="from")
+    from_: Label | None = Field(default=None, alias="from")
     to: Label | None = None
-    skip: int = Field(0, ge=0)
-    first: int | None = Field(None, ge=1)
+    skip: int = Field(default=0, ge=0)
+    first: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -111,25 +111,25 @@ class Side(Section):
     """Where arrays are, and how to read them."""
 
     path: Annotated[tuple[Location, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])] = Field(
-        (), description="A file, store, URL or glob, or a list of them."
+        default=(), description="A file, store, URL or glob, or a list of them."
     )
-    data: SkipJsonSchema[Any] = Field(None, description="Arrays in memory instead, from Python.")
+    data: SkipJsonSchema[Any] = Field(default=None, description="Arrays in memory instead, from Python.")
     variables: NamesOrMapping | None = Field(
-        None, description="Names or HDF5 paths. A mapping renames: {z500: geopotential@500}."
+        default=None, description="Names or HDF5 paths. A mapping renames: {z500: geopotential@500}."
     )
     dims: NamesOrMapping | None = Field(
-        None, description="Every axis in order, or a mapping from the file's names: {S: sample, L: step}."
+        default=None, description="Every axis in order, or a mapping from the file's names: {S: sample, L: step}."
     )
     channels: Picks | None = Field(
-        None, description="Every channel's name in order, or a mapping that picks: {t2m: 2}."
+        default=None, description="Every channel's name in order, or a mapping that picks: {t2m: 2}."
     )
     select: dict[str, Selection] = Field(
-        {}, description="What to keep of each axis, on this side only, before pairing."
+        default={}, description="What to keep of each axis, on this side only, before pairing."
     )
     denormalize: Denormalize | None = None
-    units: str | dict[str, str] | None = Field(None, description="What the values are in, overriding the file.")
+    units: str | dict[str, str] | None = Field(default=None, description="What the values are in, overriding the file.")
     absent_chunks: Literal["fill", "missing"] | None = Field(
-        None, description="Whether Zarr chunks that were never stored hold the fill value or are missing."
+        default=None, description="Whether Zarr chunks that were never stored hold the fill value or are missing."
     )
 
     @classmethod
@@ -199,8 +199,8 @@ class Denormalize(Section):
 class Mask(Side):
     """True or 1 is scored."""
 
-    above: FiniteFloat | None = Field(None, description="Values above this count as true.")
-    invert: bool = Field(False, description="Score where the mask is false, as for a mask of solids.")
+    above: FiniteFloat | None = Field(default=None, description="Values above this count as true.")
+    invert: bool = Field(default=False, description="Score where the mask is false, as for a mask of solids.")
 
 
 MaskSpec: TypeAlias = Annotated[
@@ -219,15 +219,15 @@ RegionSpec: TypeAlias = Annotated[
 
 
 class Align(Section):
-    by_position: Names = Field((), description="Pair these axes by index, whatever their labels.")
+    by_position: Names = Field(default=(), description="Pair these axes by index, whatever their labels.")
     time_offset: Label | None = Field(
-        None, description="Valid time is sample + step + this. Required where times are bare numbers."
+        default=None, description="Valid time is sample + step + this. Required where times are bare numbers."
     )
     unmatched: Literal["error", "drop"] = Field(
-        "error", description="What to do with predicted fields that have no target."
+        default="error", description="What to do with predicted fields that have no target."
     )
     units: Literal["error", "convert"] = Field(
-        "error", description="What to do where the prediction's units are not the target's."
+        default="error", description="What to do where the prediction's units are not the target's."
     )
 
 
@@ -241,17 +241,17 @@ class Rule(Section):
     """A limit for the gate."""
 
     metric: str
-    at: dict[str, Label] = Field({}, description="The rows that it applies to.")
+    at: dict[str, Label] = Field(default={}, description="The rows that it applies to.")
     max: FiniteFloat | None = None
     min: FiniteFloat | None = None
     worse_by: FiniteFloat | str | None = Field(
-        None, description="How much worse than the baseline a row may be: an amount, or a share such as 2%."
+        default=None, description="How much worse than the baseline a row may be: an amount, or a share such as 2%."
     )
 
 
 class SpectraOptions(Section):
     fill: Annotated[float, Field(ge=0, le=0)] | None = Field(
-        None, description="0 to transform masks and gaps as zeros."
+        default=None, description="0 to transform masks and gaps as zeros."
     )
 
 
@@ -270,38 +270,42 @@ class Config(Section):
     prediction: Side | None = None
     target: Side | None = None
     align: Align = Field(default_factory=Align)
-    select: dict[str, Selection] = Field({}, description="What to keep of each axis, after pairing.")
+    select: dict[str, Selection] = Field(default={}, description="What to keep of each axis, after pairing.")
     mask: MaskSpec | None = None
     weights: Weights | None = None
-    latitude: Statistic | None = Field(None, description="In degrees, where the files have no such coordinate.")
-    climatology: Statistic | None = Field(None, description="Static, or by dayofyear, month and hour.")
-    variance: Statistic | None = Field(None, description="The official variance of each channel, for vmse and vrmse.")
+    latitude: Statistic | None = Field(default=None, description="In degrees, where the files have no such coordinate.")
+    climatology: Statistic | None = Field(default=None, description="Static, or by dayofyear, month and hour.")
+    variance: Statistic | None = Field(
+        default=None, description="The official variance of each channel, for vmse and vrmse."
+    )
     ensemble: Literal["mean", "each"] | None = Field(
-        None, description="What deterministic metrics score where the prediction has members."
+        default=None, description="What deterministic metrics score where the prediction has members."
     )
     regions: dict[str, RegionSpec] = Field(
-        {}, description="Boxes such as {lat: [-20, 20]}, both ends included, or masks."
+        default={}, description="Boxes such as {lat: [-20, 20]}, both ends included, or masks."
     )
-    velocity: dict[str, int | str] = Field({}, description="For each space axis, the channel that points along it.")
+    velocity: dict[str, int | str] = Field(
+        default={}, description="For each space axis, the channel that points along it."
+    )
     spacing: dict[str, Annotated[FiniteFloat, AfterValidator(_not_zero)]] = Field(
-        {}, description="For each space axis that has no coordinate. Negative if it descends."
+        default={}, description="For each space axis that has no coordinate. Negative if it descends."
     )
-    suite: Names = Field((), description="Suites, by name or as YAML files.")
+    suite: Names = Field(default=(), description="Suites, by name or as YAML files.")
     metrics: Annotated[
         tuple[MetricEntry, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[MetricEntry])
-    ] = Field((), description="Metrics, each a name or {name: {options}}.")
+    ] = Field(default=(), description="Metrics, each a name or {name: {options}}.")
     by: Annotated[tuple[ByName, ...], BeforeValidator(_as_list, json_schema_input_type=ByName | list[ByName])] = Field(
-        ("channel",), description="The report has rows for every prefix of this list."
+        default=("channel",), description="The report has rows for every prefix of this list."
     )
-    pool_channels: bool = Field(False, description="Give rows across channels even where their units differ.")
+    pool_channels: bool = Field(default=False, description="Give rows across channels even where their units differ.")
     intervals: bool = Field(
-        False, description="Give 95% intervals, and keep what `compare` needs to tell a difference from noise."
+        default=False, description="Give 95% intervals, and keep what `compare` needs to tell a difference from noise."
     )
     references: Annotated[
         tuple[ReferenceName, ...], BeforeValidator(_as_list, json_schema_input_type=ReferenceName | list[ReferenceName])
-    ] = Field((), description="Forecasts that need no model, to score alongside and give skill against.")
-    worst: int = Field(0, ge=0, le=1000, description="List this many of the worst samples.")
+    ] = Field(default=(), description="Forecasts that need no model, to score alongside and give skill against.")
+    worst: int = Field(default=0, ge=0, le=1000, description="List this many of the worst samples.")
     spectra: SpectraSpec = Field(
-        False, description="Give the power of the prediction, the target and the error by wavenumber."
+        default=False, description="Give the power of the prediction, the target and the error by wavenumber."
     )
     rules: tuple[Rule, ...] = ()

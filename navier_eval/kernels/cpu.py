@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from navier_eval.arrays import Floats, Values, on_host
+from navier_eval.arrays import CACHE_LINE, Floats, Values, aligned, on_host
 from navier_eval.compiling.machine_code import call
 from navier_eval.kernels.backend import NEUTRAL, Backend, Operands, Patches
 from navier_eval.kernels.layout import Layout, lay_out
@@ -17,7 +17,6 @@ from navier_eval.metrics.moments import COLUMNS
 
 TILE = 1024  # values
 TILE_STRIDE = TILE + 40  # keeps the tiles from falling on the same cache sets
-CACHE_LINE = 64
 SHARED_BYTES = 2**14  # of each side, in a tile whose cache lines other groups share
 PLAIN_ORDER = -1  # stands for 0, 1, 2...
 NEUTRAL_TILES = np.array(NEUTRAL)[:, None]
@@ -36,8 +35,7 @@ class Cpu(Backend):
         self._tiles = self.buffer((len(NEUTRAL) + 1) * TILE_STRIDE * 8).view(np.float64).reshape(-1, TILE_STRIDE)
 
     def buffer(self, size: int) -> NDArray[np.uint8]:
-        memory = np.empty(size + CACHE_LINE, np.uint8)
-        return memory[-memory.ctypes.data % CACHE_LINE :][:size]
+        return aligned(size)
 
     def place(self, values: Values) -> Values:
         return on_host(values)

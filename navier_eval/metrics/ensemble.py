@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from navier_eval.arrays import MEMBER, Floats, Values
+from navier_eval.arrays import MEMBER, Floats, Values, aligned, namespace
+from navier_eval.compiling.machine_code import call
 from navier_eval.errors import Lacking
 from navier_eval.metrics.declaration import Metric, Options
 from navier_eval.metrics.grid import Grid
 from navier_eval.metrics.moments import Moments
 from navier_eval.metrics.views import Pair, View
 
-FEW_MEMBERS = 10  # up to this many, taking every pair is quicker than a sort at each point
+NETWORK_MEMBERS = 128  # up to this many, a sorting network is quicker than a sort at each point
 
 
 class OfMembers(View):
@@ -33,28 +34,37 @@ class OfMembers(View):
 
 
 class Crps(OfMembers):
+    """Among sorted members, the i-th is the larger of i pairs and the smaller of M − 1 − i."""
+
     def __call__(self, pair: Pair) -> Pair:
-        members = pair.p.shape[MEMBER]
-        distance, apart = (_by_pairs if members <= FEW_MEMBERS else _by_rank)(pair)
-        crps = (distance - apart / (members - 1)) / members  # NaN if any member is
+        xp, members, errors = pair.xp, pair.p.shape[MEMBER], _errors_by_member(pair)
+        distance = abs(errors).sum(0)  # NaN if any member is
+        excess = xp.asarray((2 * np.arange(members) - (members - 1)) / (members - 1))
+        crps = (distance - excess @ _ranked(errors)) / members
         weights = None if pair.weights is None else pair.weights.mean(MEMBER, keepdims=True)
-        return Pair(pair.xp.expand_dims(crps, MEMBER), 0.0 * pair.t, weights, pair.box)
+        return Pair(crps.reshape(pair.t.shape), 0.0 * pair.t, weights, pair.box)
 
 
-def _by_pairs(pair: Pair) -> tuple[Values, Values]:
-    """Σ |x − t|, and Σ over pairs of |xᵢ − xⱼ|."""
-    x = pair.xp.moveaxis(pair.error, MEMBER, 0)
-    return abs(x).sum(0), sum(abs(x[apart:] - x[:-apart]).sum(0) for apart in range(1, x.shape[0]))
+def _errors_by_member(pair: Pair) -> Values:
+    """A row of points for each member. On the host, each row has the room after it that the sorting network needs."""
+    xp, points = pair.xp, pair.t.size
+    p, t = (xp.moveaxis(side, MEMBER, 0) for side in (pair.p, pair.t))
+    if xp is not np:
+        return (p - t).reshape(-1, points)
+    stride = points // 16 * 16 + 24  # an odd number of cache lines keeps the rows off each other's cache sets
+    rows = aligned(len(p) * stride * 8).view(np.float64).reshape(-1, stride)[:, :points]
+    np.subtract(p, t, out=rows.reshape(p.shape))
+    return rows
 
 
-def _by_rank(pair: Pair) -> tuple[Values, Values]:
-    """The same: among sorted members, the i-th is the larger of i pairs and the smaller of M − 1 − i."""
-    xp, members = pair.xp, pair.p.shape[MEMBER]
-    ranked = xp.moveaxis(pair.p, MEMBER, -1).copy(order="C")  # sorting is fastest along memory
-    ranked -= xp.moveaxis(pair.t, MEMBER, -1)
-    ranked.sort(axis=-1)
-    apart = ranked @ xp.asarray(2.0 * np.arange(members) - (members - 1))
-    return xp.einsum("...m->...", xp.abs(ranked, out=ranked)), apart
+def _ranked(rows: Values) -> Values:
+    """Sorted at each point, in place where that is quicker."""
+    if namespace(rows) is np and len(rows) <= NETWORK_MEMBERS:
+        call("metrics.sorting_network.sort", rows.ctypes.data, *rows.shape, rows.strides[0] // 8)
+        return rows
+    by_point = rows.swapaxes(0, 1).copy(order="C")  # sorting is fastest along memory
+    by_point.sort(axis=-1)
+    return by_point.swapaxes(0, 1)
 
 
 class Spread(OfMembers):

@@ -45,13 +45,12 @@ def test_spectra_and_maps(cupy, space, tmp_path):
         assert getattr(gpu.spectra.rows[0], side) == pytest.approx(getattr(cpu.spectra.rows[0], side), rel=1e-9)
 
 
-@pytest.mark.parametrize("members", [4, 12])
-def test_weather(cupy, members):
+def test_weather(cupy):
     rng = np.random.default_rng(0)
     dims = ["sample", "channel", "lat", "lon"]
     t = rng.normal(size=(2, 2, 5, 6))
     t[0, 0, 0, 0] = np.nan
-    sides = {"data": rng.normal(size=(members, *t.shape)), "dims": ["member", *dims]}, {"data": t, "dims": dims}
+    sides = {"data": rng.normal(size=(4, *t.shape)), "dims": ["member", *dims]}, {"data": t, "dims": dims}
     keys = {"latitude": {"data": np.linspace(-80, 80, 5), "dims": ["lat"]}, "velocity": {"lon": 0, "lat": 1}}
     report = assert_same_on_both(
         *sides, suite=["weatherbenchx", "fourcastnet"], ensemble="mean", climatology=0.1, **keys

@@ -121,7 +121,7 @@ def test_flow(data):
 @settings(max_examples=20)
 @given(st.data())
 def test_ensembles_and_weatherbench(data):
-    members = data.draw(st.sampled_from([2, 3, 6, 11, 14]))  # few are paired, and more are sorted
+    members = data.draw(st.sampled_from([2, 3, 6, 11, 14]))
     latitude = np.array(data.draw(st.sampled_from([[-90, -45, 0, 45, 90], [-70, -20, 5, 60]])), float)
     space = {"lat": latitude, "lon": np.arange(0, 360, 60.0)}
     case = Case(data.draw, [st.integers(1, 3), st.integers(1, 2), st.integers(2, 3)], space, (members,))

@@ -60,6 +60,16 @@ def test_the_bands_add_up_to_the_mse(pair, total, bands):
     assert found.pop(total) == pytest.approx(sum(found.values()), rel=1e-12)
 
 
+def test_crps_sorts_any_number_of_members():
+    rng = np.random.default_rng(0)
+    for count in range(2, 132):
+        members, t = rng.normal(size=(count, count % 45 + 1)).round(1), rng.normal(size=count % 45 + 1)
+        pairs = abs(members - members[:, None]).sum((0, 1)) / 2
+        expected = np.mean(abs(members - t).mean(0) - pairs / (count * (count - 1)))
+        sides = {"data": members, "dims": ["member", "x"]}, {"data": t, "dims": ["x"]}
+        assert values(evaluate(*sides, metrics=["crps"])) == {"crps": pytest.approx(expected, rel=1e-11)}, count
+
+
 def test_crps_is_the_pairwise_sum_without_an_array_of_pairs():
     members = 1e6 + np.random.default_rng(0).normal(size=(3000, 2))
     pairs = sum(abs(members - each).sum(0) for each in members) / 2
@@ -122,7 +132,7 @@ def test_a_failed_value_invalidates_only_the_rows_that_it_touches(pair, bad):
 
 @pytest.mark.parametrize("few", [1, 100])
 def test_a_failed_member_invalidates_the_ensemble(pair, monkeypatch, few):
-    monkeypatch.setattr("navier_eval.metrics.ensemble.FEW_MEMBERS", few)
+    monkeypatch.setattr("navier_eval.metrics.ensemble.NETWORK_MEMBERS", few)
     p, t = pair
     p[1, 3, 10, 10, 0] = np.nan
     sides = {"data": p, "dims": ("member", *DIMS[1:])}, {"data": t[0], "dims": DIMS[1:]}
