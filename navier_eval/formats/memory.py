@@ -73,7 +73,7 @@ class Resident(Array):
     """Floats that need no decoding, and are scored where they lie."""
 
     def __init__(self, values: Values) -> None:
-        self.values, self.shape, self.dtype, self.chunks = values, values.shape, values.dtype, (1,) * values.ndim
+        self.values, self.shape, self.dtype, self.chunks = values, values.shape, values.dtype, _chunks(values)
         self.resident = "host" if namespace(values) is np else "device"
 
     def read(self, box: Box, out: NDArray[Any] | None = None) -> Values:
@@ -190,6 +190,10 @@ def _chunks(values: Any) -> Shape:
         if all(isinstance(preferred.get(dim), int) for dim in values.dims):
             return tuple(preferred[dim] for dim in values.dims)
         return smallest_read(values.shape, values.dtype.itemsize)
+    if hasattr(values, "strides") and not values.flags.c_contiguous:  # blocks must not cut across its memory
+        order = np.argsort([-abs(stride) for stride in values.strides], kind="stable").tolist()
+        stored = smallest_read(tuple(values.shape[axis] for axis in order), values.dtype.itemsize)
+        return tuple(stored[order.index(axis)] for axis in range(len(order)))
     return getattr(values, "chunks", None) or (1,) * len(values.shape)
 
 

@@ -18,6 +18,7 @@ from navier_eval.metrics.moments import COLUMNS
 TILE = 1024  # values
 TILE_STRIDE = TILE + 40  # keeps the tiles from falling on the same cache sets
 SHARED_BYTES = 2**14  # of each side, in a tile whose cache lines other groups share
+SHORTEST_TILE = SHARED_BYTES // CACHE_LINE
 PLAIN_ORDER = -1  # stands for 0, 1, 2...
 NEUTRAL_TILES = np.array(NEUTRAL)[:, None]
 
@@ -52,12 +53,16 @@ class Cpu(Backend):
         return self._reduced(lay_out(operands, keep, last_stays=True), patches)
 
     def _reduced(self, layout: Layout, patches: Patches) -> Floats:
-        sizes, interleaved = layout.sizes.tolist(), layout.interleaved
-        table = np.zeros((len(patches.edges) - 1, layout.groups, COLUMNS))
-        self._tiles[:-1] = NEUTRAL_TILES
+        if not layout.interleaved or math.prod(layout.sizes[layout.kept :].tolist()) < SHORTEST_TILE:
+            return self._table(layout, patches, TILE, interleaved=False)
         # Groups that share cache lines take turns, and those lines should stay in the first-level cache meanwhile.
-        spacing = min(CACHE_LINE, abs(int(layout.strides[0, -1]))) if interleaved else 0
-        tile = TILE if spacing * TILE <= SHARED_BYTES else SHARED_BYTES // spacing // 8 * 8
+        stored, numbers = layout.as_stored()
+        tile = min(TILE, max(SHORTEST_TILE, SHARED_BYTES // abs(int(layout.strides[0, -1]) or 1) // 8 * 8))
+        return self._table(stored, patches, tile, interleaved=True).take(np.argsort(numbers), 1)
+
+    def _table(self, layout: Layout, patches: Patches, tile: int, *, interleaved: bool) -> Floats:
+        sizes, table = layout.sizes.tolist(), np.zeros((len(patches.edges) - 1, layout.groups, COLUMNS))
+        self._tiles[:-1] = NEUTRAL_TILES
         counts = len(table), len(NEUTRAL), len(sizes), table.shape[1], math.prod(sizes[layout.kept : -1]), tile
         call("kernels.loops.reduce.reduce", *layout[:4], *patches, *counts, interleaved, self._tiles, table)
         return table

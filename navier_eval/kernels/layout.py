@@ -33,6 +33,13 @@ class Layout(NamedTuple):
         p_and_t = [[abs(stride) for stride in row] for row in self.strides[:2].tolist()]
         return any(0 < stride < row[-1] for row in p_and_t for stride in row[: self.kept])
 
+    def as_stored(self) -> tuple[Layout, Integers]:
+        """With the groups in the order in which the prediction stores them, and the number that each had before."""
+        kept = np.argsort(-np.abs(self.strides[0, : self.kept]), kind="stable").tolist()
+        axes = [*kept, *range(self.kept, len(self.sizes))]
+        numbers = np.arange(self.groups).reshape(self.sizes[: self.kept]).transpose(kept).ravel()
+        return self._replace(sizes=self.sizes[axes], strides=self.strides.take(axes, 1)), numbers
+
 
 def lay_out(operands: Operands, keep: Collection[int], *, last_stays: bool = False) -> Layout:
     """If `last_stays`, the last axis is left as it is and where it is, so that positions on it keep their meaning."""

@@ -46,10 +46,9 @@ class Launch(NamedTuple):
 
 def plan_launch(layout: Layout) -> Launch:
     family, kept, groups = Family.of(layout.widths.tolist()), layout.kept, layout.groups
-    # Groups are visited as the prediction stores them.
-    visited = np.argsort(-np.abs(layout.strides[0, :kept]), kind="stable").tolist()
-    axes = [*visited, *range(kept, len(layout.sizes))]
-    *sizes, row = layout.sizes[axes].tolist()
+    layout, numbers = layout.as_stored()
+    *sizes, row = layout.sizes.tolist()
+    rank = len(layout.sizes)
 
     row_batches = _shares(row, family.batch)
     if row_batches > WARP**2:  # long rows can afford to keep each warp's loads on whole cache lines
@@ -63,11 +62,10 @@ def plan_launch(layout: Layout) -> Launch:
     job = np.zeros(1, JOB)
     job["addresses"], job["widths"], job["interleaved"] = layout.addresses, layout.widths, layout.interleaved
     job["steps"] = layout.strides[:, -1] * row_batches
-    job["strides"][0, : len(axes)], job["sizes"][0, : len(axes)] = layout.strides.T[axes], [*sizes, row_batches]
-    counts = (kept, len(axes), groups, batches, *divmod(row, row_batches), segments, rounds * lanes, teams, lanes)
+    job["strides"][0, :rank], job["sizes"][0, :rank] = layout.strides.T, [*sizes, row_batches]
+    counts = (kept, rank, groups, batches, *divmod(row, row_batches), segments, rounds * lanes, teams, lanes)
     for name, count in zip(COUNTS, counts, strict=True):
         job[name] = count
-    numbers = np.arange(groups).reshape(layout.sizes[:kept]).transpose(visited).ravel()
     return Launch(family, blocks_in_segment * segments, teams * lanes, job, np.tile(numbers, segments))
 
 
