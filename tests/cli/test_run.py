@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -134,8 +135,14 @@ def test_a_closed_pipe_is_no_error(cli, flow):
 
 def test_a_terminal_gets_a_progress_bar(cli, flow):
     ours, theirs = pty.openpty()
-    subprocess.run([*COMMAND, "run", "p.h5", "t.h5"], stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
-    assert b"Scoring" in os.read(ours, 65536)
+    shown, variables = b"", os.environ | {"TERM": "xterm"}
+    with subprocess.Popen([*COMMAND, "run", "p.h5", "t.h5"], stderr=theirs, env=variables) as process:
+        os.close(theirs)
+        with suppress(OSError):  # which is how Linux says that the other end is closed
+            while piece := os.read(ours, 65536):  # as it comes, since a full terminal would block the run
+                shown += piece
+    os.close(ours)
+    assert process.returncode == 0 and b"Scoring" in shown
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
@@ -143,7 +150,8 @@ def test_ctrl_c_stops_a_run_that_would_not_end(cli, workers):
     np.save("big.npy", np.ones((4, 2**20), "f4"))
     Path("plugin.py").write_text(
         "import pathlib, time\n"
-        "def endless(outputs, labels):\n    pathlib.Path('started').touch()\n    time.sleep(600)\n"
+        "def endless(outputs, labels):\n    pathlib.Path('started').touch()\n"
+        "    while True: time.sleep(0.01)\n"  # one long sleep would miss a signal that came just before it
     )
     Path("eval.yaml").write_text("metrics: [functional: {function: endless, per: [sample]}]")
     arguments = ["big.npy", "big.npy", "--dims", "sample,x", "-c", "eval.yaml", "--plugin", "plugin.py", "-o", "r.json"]
