@@ -143,8 +143,8 @@ class DaskCluster:
             try:
                 return future.result(POLL) if not future.done() else future.result(SILENCE)
             except TimeoutError:
-                if future.status == "error":  # the task's own
-                    raise
+                if future.status == "error":  # with a timeout of its own, or with anything since ours ran out
+                    return future.result(SILENCE)
 
     def _look(self) -> None:
         """Count the workers' threads, and give up if there have been none for too long."""
