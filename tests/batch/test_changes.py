@@ -11,7 +11,7 @@ import pytest
 from navier_eval.batch.state_file import read_state
 from navier_eval.errors import InputError
 from navier_eval.formats import changes
-from tests.batch.conftest import HOOKED, VARIABLES, assert_refused, configure, fields, hook
+from tests.batch.conftest import HOOKED, VARIABLES, assert_refused, configure, fields, hook, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 PLAIN = ["run", "-o", "report.json", "--workers", 1, *HOOKED]
@@ -42,6 +42,7 @@ def test_a_chunk_that_is_away_for_a_while_is_not_scored_as_its_fill_value(cli, f
         target="target.zarr",
         align={"unmatched": "drop"},
     )
+    os.utime("target.zarr/v01/c/0/0/0", (1, 1))  # or it may be written and changed in one tick of the clock
     places = "'target.zarr/v01/c/0/0/0/0', 'away'"
     hook(f"if calls == 1: os.rename({places})\nif calls == 3: os.rename(*reversed([{places}]))")
     assert_refused(cli(*PLAIN, *flags), "target.zarr", "changed during the run")
@@ -73,8 +74,8 @@ def test_the_rest_of_a_large_store_is_searched_for_recent_writes(tmp_path, monke
     with changes.Watch() as watch:
         changes.watch(str(tmp_path))
     watch.sweep()
-    time.sleep(0.02)  # files are dated by a coarser clock
-    (deep / "chunk").write_text("new")
+    now = time.time_ns()  # files are dated by a coarser clock, which lags
+    wait_until(lambda: (deep / "chunk").write_text("new") and (deep / "chunk").stat().st_mtime_ns > now)
     watch.check()
     with pytest.raises(InputError, match="changed during the run"):
         watch.sweep()

@@ -33,11 +33,11 @@ from tests.batch.conftest import (
 
 
 @contextmanager
-def loopback(workers, file=None, **keywords):
+def loopback(workers, file=None):
     where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "silence_logs": 50}
     where["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "scheduler_file": file}  # a health page
     with (
-        LocalCluster(n_workers=workers, threads_per_worker=1, **where, **keywords) as cluster,
+        LocalCluster(n_workers=workers, threads_per_worker=1, **where) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -56,16 +56,27 @@ def on_cluster(client):
     return ["--scheduler", client.scheduler.address]
 
 
+@pytest.fixture
+def own_tasks(client):
+    """The keys that the scheduler holds, less those that other tests have yet to let go of."""
+
+    def keys():
+        return client.run_on_scheduler(lambda dask_scheduler: set(map(str, dask_scheduler.tasks)))
+
+    before = keys()
+    return lambda: keys() - before
+
+
 def values(report):
     return [row.value for row in report.results]
 
 
-def test_a_cluster_gives_the_local_report(cli, client, on_cluster):
+def test_a_cluster_gives_the_local_report(cli, on_cluster, own_tasks):
     configure(intervals=True, references=["climatology"], worst=2)
     assert cli("run", "-o", "local.json") == cli("run", "-o", "cluster.json", *on_cluster) == (0, "")
     assert_same("local.json", "cluster.json")
     assert json.loads(Path("cluster.json").read_text())["run"]["workers"] == 2
-    wait_until(lambda: not client.cluster.scheduler.tasks)
+    wait_until(lambda: not own_tasks())
 
 
 def test_a_scheduler_file_a_bare_address_and_credentials(cli, client):
@@ -75,7 +86,7 @@ def test_a_scheduler_file_a_bare_address_and_credentials(cli, client):
         assert "secret" not in Path("report.json").read_text()
 
 
-def test_the_plan_and_the_buffers_are_made_once_on_each_worker(job, client, monkeypatch):
+def test_the_plan_and_the_buffers_are_made_once_on_each_worker(job, client, own_tasks, monkeypatch):
     class Term:
         def __call__(self, p, t):
             if on_trial():
@@ -88,12 +99,11 @@ def test_the_plan_and_the_buffers_are_made_once_on_each_worker(job, client, monk
                 log.write(f"{os.getpid()} {id(self)} {worker}\n")
             return p - t
 
-    scheduler, known = client.cluster.scheduler, []
-    result = client_side.DaskCluster._result
+    known, result = [], client_side.DaskCluster._result
     monkeypatch.setattr(client_side, "FAN_IN", 1)
     monkeypatch.setattr(client_side, "TASKS_PER_THREAD", 1)
     monkeypatch.setattr(
-        client_side.DaskCluster, "_result", lambda *given: (result(*given), known.append(len(scheduler.tasks)))[0]
+        client_side.DaskCluster, "_result", lambda *given: (result(*given), known.append(len(own_tasks())))[0]
     )
     evaluate("eval.yaml", metrics=[Metric("e", term=Term())], client=client)
     lines = Path("log").read_text().splitlines()
@@ -129,12 +139,28 @@ def test_evaluate_takes_a_client_and_arrays(job, client, kind):
 
 
 def test_bad_input_on_a_worker_is_bad_input(cli, on_cluster):
-    hook("if calls >= 3: (folder / 'target.nc').unlink(missing_ok=True)")
+    hook("if calls == 3: (folder / 'target.nc').unlink()")
     assert_refused(cli("run", *HOOKED, *on_cluster), "target.nc", "disappeared")
-    fields(2).to_netcdf("target.nc")
+
+
+def test_a_faulty_function_on_a_worker_is_bad_input(cli, on_cluster):
     Path("wrong.py").write_text("def wrong(outputs, labels):\n    return 1 / 0")
     configure(suite=[], metrics=[{"functional": {"function": "wrong"}}])
     assert_refused(cli("run", "--plugin", "wrong.py", *on_cluster), "the function wrong raised ZeroDivisionError")
+
+
+def test_a_task_that_fails_just_after_a_wait_has_run_out_keeps_its_error(client):
+    future = client.submit(int, "no number")
+    wait_until(future.done)
+    result = future.result
+
+    def run_out(timeout):
+        future.result = result
+        raise TimeoutError
+
+    future.result = run_out
+    with pytest.raises(ValueError, match="no number"):
+        client_side.DaskCluster(client, "cpu", 60, print)._result(future)
 
 
 def test_what_cannot_be_sent_is_named(job, client):
@@ -152,7 +178,7 @@ def test_versions_must_match(cli, on_cluster, monkeypatch):
 
 def test_a_run_resumes_on_a_cluster(cli, on_cluster):
     flags = ["--state", "state", "-o", "resumed.json", *HOOKED]
-    hook("if calls == 8: os.kill(os.getpid(), signal.SIGTERM)")
+    hook("if calls == 8: signal.raise_signal(signal.SIGTERM)")
     assert cli("run", *flags, "--workers", 1).status == 143
     hook("")
     assert cli("run", *flags, *on_cluster).status == 0 and calls() == len(VARIABLES) - 7
@@ -198,12 +224,13 @@ def test_a_worker_may_be_killed(cli, client, on_cluster):
 
 def test_a_lost_scheduler_leaves_state_to_resume_from(cli):
     hook("while calls > 20 and not (folder / 'lost').exists(): time.sleep(0.01)")
-    with loopback(1, processes=False) as client:
+    with loopback(1) as client:
 
         def lose():
             wait_until(lambda: calls() > 20)
-            for comm in list(client.cluster.scheduler.client_comms.values()):
-                client.loop.add_callback(comm.abort)
+            for name, comm in list(client.cluster.scheduler.client_comms.items()):
+                if name != client.id:  # or it might still be reconnecting when it is closed
+                    client.loop.add_callback(comm.abort)
 
         threading.Thread(target=lose, daemon=True).start()
         done = cli("run", "--state", "state", *HOOKED, "--scheduler", client.scheduler.address)

@@ -27,7 +27,7 @@ from tests.batch.conftest import (
 )
 
 RESUMED = ["--state", "state", "-o", "resumed.json", *HOOKED]
-STUCK = "if calls > 9: time.sleep(90)"
+STUCK = "while calls > 9: time.sleep(0.01)"  # one long sleep would miss a signal that came just before it
 TWO = VARIABLES[:2]
 
 
@@ -44,7 +44,7 @@ def finishes_the_rest(cli, *flags):
 @pytest.mark.parametrize(("number", "workers"), [(signal.SIGTERM, 2), (signal.SIGINT, 1)])
 def test_a_signal_saves_and_exits_without_waiting_for_the_block(cli, number, workers):
     hook(STUCK)
-    with started(*RESUMED, "--workers", workers, preexec_fn=partial(signal.signal, number, signal.SIG_DFL)) as process:
+    with started(*RESUMED, "--workers", workers) as process:
         wait_until(lambda: calls() > 9)  # other threads may have nothing to do until that block is done
         assert_refused(cli("run", *RESUMED), "another run is using it")
         process.send_signal(number)
@@ -55,8 +55,7 @@ def test_a_signal_saves_and_exits_without_waiting_for_the_block(cli, number, wor
 
 def test_ctrl_c_stops_a_run_with_no_state(job):
     hook(STUCK)
-    default = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with started("-o", "report.json", "--workers", 2, *HOOKED, preexec_fn=default) as process:
+    with started("-o", "report.json", "--workers", 2, *HOOKED) as process:
         wait_until(lambda: calls() > 9)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=60)[1]
@@ -79,7 +78,7 @@ def test_a_signal_waits_for_what_must_not_be_cut_short():
 
 
 def stopped(cli):
-    hook("if calls == 9: os.kill(os.getpid(), signal.SIGTERM)")
+    hook("if calls == 9: signal.raise_signal(signal.SIGTERM)")
     assert cli("run", *RESUMED, "--workers", 1).status == 143
 
 

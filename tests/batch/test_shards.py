@@ -96,7 +96,7 @@ def test_merge_refuses_another_release(cli, monkeypatch):
 
 
 def test_merge_refuses_an_unfinished_shard(cli):
-    hook("if calls == 5: os.kill(os.getpid(), signal.SIGTERM)")
+    hook("if calls == 5: signal.raise_signal(signal.SIGTERM)")
     assert cli("run", "--shard", "0/1", "--state", "s0", "--workers", 1, *HOOKED).status == 143
     assert_refused(cli("merge", "s0", "--plugin", "plugin.py"), "unfinished", "4 of 24")
 

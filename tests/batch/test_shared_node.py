@@ -73,15 +73,17 @@ def test_blas_has_one_thread_while_we_have_several(job):
         assert seen == {1} and 2 in {pool["num_threads"] for pool in threadpool_info()}
 
 
-def test_a_run_needs_no_home_and_a_short_one_is_silent(job):
+def test_a_run_needs_no_home(job):
+    # It has to compile the loops, and on a busy machine that makes it a long run, which logs its progress.
+    Path("quiet.py").write_text("from navier_eval.cli import progress\nprogress.FIRST_LINE = float('inf')")
     Path("home").touch()  # nothing can be made in it, even by root
     variables = {"PATH": os.environ["PATH"], "HOME": str(job / "home"), "PYTHONDONTWRITEBYTECODE": "1"}
-    with started("-o", "report.json", env=variables) as process:
+    with started("-o", "report.json", "--plugin", "quiet.py", env=variables) as process:
         assert process.communicate(timeout=120)[1] == ""
     assert process.returncode == 0 and Path("report.json").exists()
 
 
-def test_long_runs_log_plain_lines_ever_more_rarely(capsys):
+def test_a_run_is_silent_at_first_and_then_logs_plain_lines_ever_more_rarely(capsys):
     clock = iter([0, *range(0, 301)])
     lines = Lines(lambda: next(clock))
     for second in range(301):
