@@ -25,7 +25,7 @@ class Summary:
         self.metrics = by_interest(comparison.reports[comparison.baseline].metrics)
         pooled = comparison.results.pooled()
         self._changes: dict[str, Records[Change]] = {
-            name: pooled[pooled["model"].equals(name)] for name in list(comparison.reports)[1:]
+            name: pooled[pooled["model"] == name] for name in list(comparison.reports)[1:]
         }
         self.is_tested = bool(pooled["interval"].mask().any())
 

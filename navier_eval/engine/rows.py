@@ -113,7 +113,7 @@ class Finisher:
         unfit: list[str | None] = [None] * len(covers)
         if suspect := self._far_from_climatology(scorer):
             unfit = [self._unfit(suspect.intersection(channels)) for channels in covers]
-            valid &= Coded.of(unfit).equals(None)[cover]
+            valid &= np.array([why is None for why in unfit])[cover]
 
         rows = Records(
             Row,

@@ -102,7 +102,7 @@ class Limits:
         )
 
     def _how_to_match(self, rule: Rule, metric: str) -> str:
-        rows = self._rows[self._rows.metric.equals(metric)]
+        rows = self._rows[self._rows.metric == metric]
         for axis, wanted in rule.at.items():
             labels = rows.at.column(axis)[rows.at.has(axis)].distinct()
             if wanted == OVERALL or meaning(axis, wanted) in {meaning(axis, label) for label in labels}:

@@ -117,7 +117,7 @@ def metrics_of(rule: Rule, metrics: Collection[str]) -> list[str]:
 
 def applying(rule: Rule, rows: Records[Row], metric: str) -> Mask:
     """The metric's rows that have every label of the rule, whatever else they are split by."""
-    chosen = rows.metric.equals(metric)
+    chosen = rows.metric == metric
     for axis, wanted in rule.at.items():
         chosen &= rows.at.column(axis).mask(partial(_means, axis, wanted))
     return chosen

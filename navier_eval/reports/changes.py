@@ -96,7 +96,7 @@ def rounding(baseline: Report, rows: Records[Row]) -> Floats:
     sizes = _sizes(baseline)
     pooled = max(sizes.values(), default=0.0)
     terms = rows.at.column("channel").array(lambda channel: sizes.get(channel, pooled), float)
-    is_ratio = rows["units"].equals("1")
+    is_ratio = rows["units"] == "1"
     for metric, own in rows.metric.groups():
         record = baseline.metrics[metric]
         if record.best:  # a score such as R², whose terms are about as large as its best value
@@ -115,7 +115,7 @@ def _sizes(report: Report) -> dict[Label, float]:
         for each in report.inputs.signature
     }
     rows = report.results
-    for row in rows[rows.at.keys.equals(("channel",)) & rows.metric.mask(("rmse", "mae").__contains__)]:
+    for row in rows[(rows.at.keys == ("channel",)) & rows.metric.mask(("rmse", "mae").__contains__)]:
         if (channel := row.at["channel"]) in sizes:
             sizes[channel] = max(sizes[channel], row.value or 0)
     return sizes

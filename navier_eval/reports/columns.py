@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from math import isnan
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Self, TypeAlias, TypeGuard, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,11 +18,48 @@ from navier_eval.arrays import Integers
 T = TypeVar("T")
 U = TypeVar("U")
 Mask: TypeAlias = NDArray[np.bool_]
-Index: TypeAlias = slice | NDArray[Any]  # positions or a mask
+Index: TypeAlias = slice | list[int] | NDArray[Any]  # positions or a mask
+
+
+class Compact(ABC, Generic[T]):
+    """Cells that are not stored one by one, but are indexed and iterated as though they were."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def tolist(self) -> list[T]: ...
+
+    @abstractmethod
+    def _some(self, index: Index) -> Self: ...
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+    @overload
+    def __getitem__(self, index: Index) -> Self: ...
+    def __getitem__(self, index: int | Index) -> T | Self:
+        return self._some(index) if is_many(index) else self._some(only(index, len(self))).tolist()[0]
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.tolist())
+
+
+def is_many(index: object) -> TypeGuard[Index]:
+    return isinstance(index, slice | list | np.ndarray)
+
+
+def only(index: Any, size: int) -> slice:
+    """The slice that holds one position."""
+    if isinstance(index, bool):  # a comparison that was meant to give a mask
+        raise TypeError(f"{index} is no position. Give an integer, a slice or a mask.")
+    position = range(size)[index]
+    return slice(position, position + 1)
 
 
 @dataclass(slots=True, eq=False)
-class Coded(Generic[T]):
+class Coded(Compact[T]):
     """Cells that repeat, such as labels: each is a position among distinct `values`, of which some may be unused."""
 
     values: Sequence[T]
@@ -54,8 +92,8 @@ class Coded(Generic[T]):
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, index: Index) -> Coded[T]:
-        return Coded(self.values, self.codes[index])
+    def _some(self, index: Index) -> Self:
+        return type(self)(self.values, self.codes[index])
 
     def tolist(self) -> list[T]:
         return list(map(self.values.__getitem__, self.codes.tolist()))
@@ -69,8 +107,11 @@ class Coded(Generic[T]):
     def mask(self, test: Callable[[T], object] = bool) -> Mask:
         return self.array(lambda value: bool(test(value)), bool)
 
-    def equals(self, wanted: object) -> Mask:
+    def __eq__(self, wanted: object) -> Mask:  # type: ignore[override]  # cell by cell, as with an array
         return self.mask(lambda value: value == wanted)
+
+    def __ne__(self, wanted: object) -> Mask:  # type: ignore[override]
+        return ~(self == wanted)
 
     def put(self, index: Index, cells: Coded[T] | Sequence[T]) -> Coded[T]:
         """A copy with these cells at `index`: one for each place, or one for all."""
@@ -93,7 +134,7 @@ class Coded(Generic[T]):
 
 
 @dataclass(slots=True, eq=False)
-class Keyed:
+class Keyed(Compact[dict[str, Any] | None]):
     """Cells that are small dictionaries, or None. A key's column holds None for the cells that lack it."""
 
     keys: Coded[Any]  # of each cell: a tuple, or None
@@ -122,8 +163,8 @@ class Keyed:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, index: Index) -> Keyed:
-        return Keyed(self.keys[index], {name: column[index] for name, column in self.columns.items()})
+    def _some(self, index: Index) -> Self:
+        return type(self)(self.keys[index], {name: column[index] for name, column in self.columns.items()})
 
     def tolist(self) -> list[dict[str, Any] | None]:
         lists = {name: as_list(column) for name, column in self.columns.items()}

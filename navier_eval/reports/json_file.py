@@ -74,7 +74,7 @@ class _Member:
         """For a run of lines whose dictionaries have the same keys as this line's."""
         if not isinstance(self._column, Keyed):
             return self._pieces
-        if (keys := self._column.keys[line : line + 1].tolist()[0]) is None:
+        if (keys := self._column.keys[line]) is None:
             return [self._text(None)]
         inner: list[bytes | Cells] = [
             piece for key in keys for piece in (b",", _ENCODER.encode(key), b":", self._inner[key])

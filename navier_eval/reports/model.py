@@ -201,10 +201,10 @@ class Report(Struct, omit_defaults=True):
         """One row's value, as in `value("rmse", channel="u")`. None if that row is invalid."""
         if not (names := spelled(metric, self.metrics)):
             raise InputError(f"The report has no metric {metric!r}. {suggestion(metric, self.metrics)}")
-        rows = self.results[self.results.metric.equals(names[0])]
+        rows = self.results[self.results.metric == names[0]]
         here = rows.at.keys.mask(lambda axes: set(axes) == set(at))
         for axis, label in at.items():
-            here &= rows.at.column(axis).equals(label)
+            here &= rows.at.column(axis) == label
         if here.any():
             return rows[int(here.argmax())].value
         places = listing(rows.at.tolist(), most=4)

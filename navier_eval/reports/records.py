@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from navier_eval.arrays import Integers
-from navier_eval.reports.columns import Coded, Column, Index, Keyed, as_list, joined
+from navier_eval.reports.columns import Coded, Column, Index, Keyed, as_list, is_many, joined, only
 
 R = TypeVar("R", bound=msgspec.Struct, covariant=True)
 S = TypeVar("S", bound=msgspec.Struct)
@@ -82,13 +82,12 @@ class Records(Sequence[R]):
     def __getitem__(self, index: int | Index | str) -> Any:
         if isinstance(index, str):
             if index in self.columns:
-                return self.columns[index]
+                return _read_only(self.columns[index])
             field = fields_of(self.kind)[index]
             return field.column_of([field.default])[np.zeros(len(self), np.uint8)]
-        if isinstance(index, slice | np.ndarray):
+        if is_many(index):
             return Records(self.kind, **{name: column[index] for name, column in self.columns.items()})
-        position = range(len(self))[index]
-        return next(iter(self[position : position + 1]))
+        return next(iter(self[only(index, len(self))]))
 
     def __len__(self) -> int:
         return len(self.columns["metric"])
@@ -113,6 +112,14 @@ class Records(Sequence[R]):
     def __repr__(self) -> str:
         rest = [f"and {len(self) - _SHOWN:,} more"] if len(self) > _SHOWN else []
         return f"[{', '.join([*map(repr, self[:_SHOWN]), *rest])}]"
+
+
+def _read_only(column: Column) -> Column:
+    """Or sorting or scaling it in place would change the records."""
+    if isinstance(column, np.ndarray):
+        column = column.view()
+        column.flags.writeable = False
+    return column
 
 
 @cache

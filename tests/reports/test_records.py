@@ -60,6 +60,31 @@ def test_records_read_like_a_list(first, second, part):
         kept[len(rows)]
 
 
+@given(ROWS)
+def test_columns_read_like_lists(rows):
+    kept = Records.of(Row, rows)
+    for name in ("metric", "at", "units", "interval", "skill"):
+        cells = [getattr(each, name) for each in rows]
+        assert list(kept[name]) == cells
+        assert [kept[name][index] for index in range(-len(rows), len(rows))] == cells + cells
+    assert kept[kept["metric"] == "mae"] == [each for each in rows if each.metric == "mae"]
+    assert kept[kept["metric"] != "mae"] == [each for each in rows if each.metric != "mae"]
+    assert kept[list(range(0, len(rows), 2))] == rows[::2]
+
+
+def test_a_comparison_that_gives_no_mask_picks_no_row():
+    rows = report(row(channel="u"), row(channel="v")).results
+    with pytest.raises(TypeError, match="False is no position"):
+        rows[rows["at"] == {"channel": "v"}]
+
+
+def test_a_column_cannot_change_the_rows():
+    rows = report(row(value=2.0), row("mae", 1.0)).results
+    for each in rows, pickle.loads(pickle.dumps(rows)):
+        with pytest.raises(ValueError, match="read-only"):
+            each["value"].sort()
+
+
 def test_a_row_cannot_be_changed_to_no_effect():
     with pytest.raises(AttributeError):
         report(row()).results[0].value = 2.0
