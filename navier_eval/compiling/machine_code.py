@@ -109,9 +109,14 @@ def _compiled(loops: Sequence[str]) -> bytes:
 
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     environment["PYTHONPATH"] = os.pathsep.join([*map(os.path.realpath, sys.path), str(PACKAGE.parent)])
-    command = [sys.executable, "-P", "-m", "navier_eval.compiling.compiler", *loops]
-    # numba also reads a settings file from the folder that it starts in.
-    done = subprocess.run(command, cwd=PACKAGE, env=environment, capture_output=True, text=True, errors="replace")
+    command = [sys.executable or "", "-P", "-m", "navier_eval.compiling.compiler", *loops]
+    try:  # in a folder of ours, as numba also reads a settings file from the one that it starts in
+        done = subprocess.run(command, cwd=PACKAGE, env=environment, capture_output=True, text=True, errors="replace")
+    except OSError as error:  # a Python inside another program may name no executable
+        raise MachineError(
+            f"the Python {sys.executable!r} did not start to compile the loops ({error.strerror}). "
+            "Run navier-eval once from a shell on this machine: later runs use what it compiles."
+        ) from None
     if done.returncode:
         cause = done.stderr.strip()[-500:] or f"status {done.returncode}"
         raise MachineError(f"the loops did not compile. Check that numba imports in {sys.executable}.\n{cause}")

@@ -41,3 +41,10 @@ def test_a_numba_that_does_not_import_is_named(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(MachineError, match="needs another NumPy"):
         machine_code._compiled(machine_code.LOOPS[0])
+
+
+@pytest.mark.parametrize("executable", [None, "", "no-such-python"])
+def test_a_python_that_does_not_start_is_named(monkeypatch, executable):
+    monkeypatch.setattr(sys, "executable", executable)
+    with pytest.raises(MachineError, match=f"the Python {executable!r} did not start"):
+        machine_code._compiled(machine_code.LOOPS[0])
