@@ -26,13 +26,22 @@ def counterparts(rows: Records[Row], baseline: Records[Row]) -> tuple[Integers, 
         return np.arange(len(rows)), np.arange(0)
     found, left = np.full(len(rows), ABSENT), np.ones(len(baseline), bool)
     # Exact labels go first, as distinct ones may be equal in single precision.
-    _, here, there = np.intersect1d(own, theirs, return_indices=True)
+    here, there = _pairs(own, theirs)
     found[here], left[there] = there, False
     unpaired, spare = np.flatnonzero(found == ABSENT), np.flatnonzero(left)
     if len(unpaired) and len(spare):
-        _, here, there = np.intersect1d(*_numbered(rows[unpaired], baseline[spare], _sense), return_indices=True)
+        here, there = _pairs(*_numbered(rows[unpaired], baseline[spare], _sense))
         found[unpaired[here]], left[spare[there]] = spare[there], False
     return found, np.flatnonzero(left)
+
+
+def _pairs(own: Integers, theirs: Integers) -> tuple[Integers, Integers]:
+    """Where equal numbers stand in each. Labels may repeat on an axis that pairs by position; repeats pair in order."""
+    here, there = np.argsort(own, kind="stable"), np.argsort(theirs, kind="stable")
+    own, theirs = own[here], theirs[there]
+    places = theirs.searchsorted(own) + np.arange(len(own)) - own.searchsorted(own)
+    is_found = aligned(theirs, places.clip(max=len(theirs)), ABSENT) == own
+    return here[is_found], there[places[is_found]]
 
 
 def _numbered(

@@ -183,3 +183,16 @@ def test_the_same_question_from_elsewhere_is_compared(baseline):
     channels = {"v": {"source": "target", "values": 1e-12}, "u": {"source": "config", "values": 2 + 1e-12}}
     made.metrics["rmse"].statistics["variance"] = {"source": "mixed", "channels": channels}
     assert judge(made, baseline).passed
+
+
+def test_rows_whose_labels_repeat_pair_in_order():
+    def repeats(*values):
+        return [row("rmse", value, sample="a") for value in values]
+
+    baseline, new = report(*repeats(1.0, 2.0, 3.0, 4.0)), row("rmse", 9.0, sample="b")
+    verdict = judge(report(new, *repeats(1.0, 2.0, 3.0, 4.0)), baseline)
+    assert (verdict.passed, verdict.judged) == (True, {"rmse": 4})
+    (worse,) = judge(report(new, *repeats(1.0, 2.0, 3.5, 4.0)), baseline).failures
+    assert (worse.value, worse.baseline) == (3.5, 3.0)
+    (lost,) = judge(report(*repeats(1.0, 2.0, 3.0)), baseline).failures
+    assert (lost.problem, lost.baseline) == ("missing from the report", 4.0)
