@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice, repeat
 from typing import TypeVar
@@ -25,6 +25,8 @@ def in_order(submit: Callable[[Task], Future[Result]], tasks: Iterable[Task], in
     futures = deque(map(submit, islice(remaining, in_flight)))
     try:
         while futures:
+            while not wait([futures[0]], 0.1).done:  # an endless wait would miss a signal that came just before it
+                pass
             yield futures[0].result()
             futures.popleft()
             futures.extend(map(submit, islice(remaining, 1)))
