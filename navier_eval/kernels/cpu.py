@@ -15,7 +15,7 @@ from navier_eval.kernels.backend import NEUTRAL, Backend, Operands, Patches
 from navier_eval.kernels.layout import Layout, lay_out
 from navier_eval.metrics.moments import COLUMNS
 
-TILE = 1024  # values
+TILE = 512  # values: with what they are gathered from, the tiles in use fit the first-level cache
 TILE_STRIDE = TILE + 40  # keeps the tiles from falling on the same cache sets
 SHARED_BYTES = 2**14  # of each side, in a tile whose cache lines other groups share
 SHORTEST_TILE = SHARED_BYTES // CACHE_LINE
