@@ -33,15 +33,26 @@ class Evaluation:
     """Making one checks all that can be checked before the long read."""
 
     def __init__(
-        self, loaded: Loaded, plugins: Iterable[Plugin], resources: Resources, *, lenient: bool = False
+        self,
+        loaded: Loaded,
+        plugins: Iterable[Plugin],
+        resources: Resources,
+        *,
+        lenient: bool = False,
+        signed: bool = True,
     ) -> None:
-        """If `lenient`, a metric that lacks something is skipped even though it was named."""
+        """If `lenient`, a metric that lacks something is skipped even though it was named.
+
+        Unless `signed`, the report has no signature, which spares telling apart channels that no metric does.
+        """
         self._started, self._clock = datetime.now(UTC), time.perf_counter()
         with Watch() as self.watch, opening_with(resources.workers):
-            self._prepare(loaded, plugins, resources, lenient)
+            self._prepare(loaded, plugins, resources, lenient, signed)
         self._planned = time.perf_counter()
 
-    def _prepare(self, loaded: Loaded, plugins: Iterable[Plugin], resources: Resources, lenient: bool) -> None:
+    def _prepare(
+        self, loaded: Loaded, plugins: Iterable[Plugin], resources: Resources, lenient: bool, signed: bool
+    ) -> None:
         self.config = config = loaded.config
         catalogue = Catalogue(plugins)
         requests = Requests(catalogue)
@@ -54,7 +65,7 @@ class Evaluation:
         for request in requests:
             if isinstance(request.metric, Standalone):
                 self._add_standalone(request, request.metric)
-        self.scoring = _scoring(loaded, requests, resources)
+        self.scoring = _scoring(loaded, requests, resources, signed)
         if self.scoring:
             self._report.run.skipped |= self.scoring.skipped
         if not lenient and not self.scored:
@@ -159,7 +170,7 @@ def _names_no_metric(config: Config) -> bool:
     return not (config.suite or config.metrics)
 
 
-def _scoring(loaded: Loaded, requests: Requests, resources: Resources) -> Scoring | None:
+def _scoring(loaded: Loaded, requests: Requests, resources: Resources, signed: bool) -> Scoring | None:
     """None if nothing needs the two sides. Where they have latitudes, the default requests gain a metric."""
     config = loaded.config
     if not config.spectra and all(isinstance(request.metric, Standalone) for request in requests):
@@ -169,7 +180,7 @@ def _scoring(loaded: Loaded, requests: Requests, resources: Resources) -> Scorin
             f"{loaded.file or 'the call'}: no {'target' if config.prediction else 'prediction'} is given. "
             "Name both, as in `navier-eval run PREDICTION TARGET` or with the keys of eval.yaml."
         )
-    binder = Binder(pair(config))
+    binder = Binder(pair(config), signed=signed)
     if _names_no_metric(config) and binder.paired.has_latitude:
         requests.add_entries([DEFAULT_WITH_LATITUDES], loaded.metrics_origin, loaded.metrics_folder, named=False)
     return Scoring(binder, [each for each in requests if not isinstance(each.metric, Standalone)], resources)

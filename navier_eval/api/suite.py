@@ -81,7 +81,7 @@ class MetricSuite:
         catalogue = Catalogue(plugins)
         metrics = {metric.name: metric for metric in map(catalogue.metric, with_bands(map(_name, self.names)))}
         keys = context.keys(prediction, target, metrics.values())
-        report = Evaluation(load_config(keys, {}), plugins, Resources(device), lenient=True).run()
+        report = Evaluation(load_config(keys, {}), plugins, Resources(device), lenient=True, signed=False).run()
 
         shared = {"evaluation_space": context.evaluation_space, "device": report.run.device}
         results = {}

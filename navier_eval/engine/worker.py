@@ -52,7 +52,7 @@ class Worker:
         sides = self._reader.sides(box, its_pass.channels, target_only=target_only)
         own = list(self._reduce(its_pass, its_pass.steps, sides, box))
         for step, output, table in own:
-            if step.reduction is self._plan.signature:
+            if step.reduction is self._plan.signature.reduction:
                 values = sides.p.size // (sides.p.shape[MEMBER] if step.reduction.averages_members else 1)
                 if step.by_region or table.rows[:, COUNT].sum() < values:
                     note_gaps(sides, box, self._plan.shape, self._backend, state)

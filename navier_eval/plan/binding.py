@@ -18,7 +18,7 @@ from navier_eval.pairing import Paired
 from navier_eval.pairing.indices import varying
 from navier_eval.pairing.model import Fitted
 from navier_eval.plan.groups import Axes
-from navier_eval.plan.model import Level, Reduction, Scorer
+from navier_eval.plan.model import Kept, Level, Reduction, Scorer
 from navier_eval.plan.regions import fit_regions
 
 
@@ -33,8 +33,8 @@ class Bound:
 
 
 class Binder:
-    def __init__(self, paired: Paired) -> None:
-        self.paired, self.config = paired, paired.config
+    def __init__(self, paired: Paired, *, signed: bool = True) -> None:
+        self.paired, self.config, self._signed = paired, paired.config, signed
         self.notes: list[str] = []
         self._reductions: list[Reduction] = []
         self.by = self._by()
@@ -102,11 +102,12 @@ class Binder:
                 skipped[request.name] = str(lack)
         return [bound[request] for request in requests if request in bound], skipped
 
-    def signature(self) -> Reduction:
-        """A reduction of the target as it is."""
+    def signature(self) -> Kept:
+        """A reduction of the target as it is. Where no signature is wanted, it only counts the values."""
         plain = (each for each in self._reductions if each.view is None)
         has_members = "member" in self.grid.roles
-        return next(plain, None) or Reduction("target", averages_members=has_members, target_only=True)
+        reduction = next(plain, None) or Reduction("target", averages_members=has_members, target_only=True)
+        return Kept(reduction, ("channel",) if self._signed else ())
 
     @property
     def files(self) -> str:

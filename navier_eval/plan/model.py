@@ -179,7 +179,7 @@ class Plan:
     mask: Operand | None
     matched: NDArray[Any] | None
     regions: tuple[Region, ...]
-    signature: Reduction  # the one whose moments by channel sign the target
+    signature: Kept  # the moments that sign the target
     scorers: tuple[Scorer, ...]
     passes: tuple[Pass, ...]
     bytes_per_worker: int

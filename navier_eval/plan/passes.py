@@ -52,8 +52,8 @@ class Planner:
         self._most = min(MOST_BLOCK_VALUES, budget.memory // (2 * self._read_bytes))
         self.bytes, self.bytes_per_worker = math.prod(pairing.shape) * self._read_bytes // 2, 0
 
-    def passes(self, signature: Reduction) -> tuple[Pass, ...]:
-        reductions = dict.fromkeys([signature, *(scorer.reduction for scorer in self._scorers)])
+    def passes(self, signature: Kept) -> tuple[Pass, ...]:
+        reductions = dict.fromkeys([signature.reduction, *(scorer.reduction for scorer in self._scorers)])
         if self._spectra:
             reductions[self._spectra.reduction] = None
         together: list[list[Reduction]] = []
@@ -83,7 +83,7 @@ class Planner:
         """The size of the block that these would want together."""
         return math.prod(natural_block(self._shape(reductions), self._sides, self._whole(reductions)))
 
-    def _pass(self, reductions: Sequence[Reduction], signature: Reduction) -> Pass:
+    def _pass(self, reductions: Sequence[Reduction], signature: Kept) -> Pass:
         shape, whole = self._shape(reductions), self._whole(reductions)
         if self._ranking and shape[SAMPLE] > MOST_STORED_GROUPS and math.prod(shape[STEP:]) <= SMALL_SAMPLE:
             whole |= frozenset(range(STEP, len(shape)))  # so that a unit can drop all but its worst samples
@@ -127,18 +127,19 @@ class Planner:
         in_unit = min(UNIT_BLOCKS * self._budget.block_values // math.prod(blocks.shape), len(blocks) // FEWEST_UNITS)
         return Pass(blocks, self._channels(reductions), tuple(steps), max(1, in_unit, blocks.sharing))
 
-    def _levels(self, reduction: Reduction, signature: Reduction) -> list[tuple[Scorer | None, Level]]:
+    def _levels(self, reduction: Reduction, signature: Kept) -> list[tuple[Scorer | None, Level]]:
         """What is wanted of a reduction: by its metrics, and by channel for the signature and the statistics."""
         users = [scorer for scorer in self._scorers if scorer.reduction is reduction]
         levels: list[tuple[Scorer | None, Level]] = [(scorer, level) for scorer in users for level in scorer.levels]
-        if reduction is signature or any(each.estimates_variance or each.checks_climatology for each in users):
+        if any(each.estimates_variance or each.checks_climatology for each in users):
             levels.append((None, BY_CHANNEL))
         if self._groups.batches:
             levels += [(scorer, level) for scorer in users for level in batched_levels(scorer)]
         if self._ranking and self._ranking.scorer in users:
             levels.append((self._ranking.scorer, self._ranking.level))
-        if self._spectra and self._spectra.reduction is reduction:
-            levels.append((None, Level(self._spectra.axes, self._spectra.axes)))
+        for kept in (signature, self._spectra):
+            if kept and kept.reduction is reduction:
+                levels.append((None, Level(kept.axes, kept.axes)))
         return list(dict.fromkeys(levels))
 
     def _is_ranked_only(self, scorer: Scorer, level: Level) -> bool:
