@@ -43,8 +43,8 @@ def choose_device(name: DeviceName, sides: Sequence[Array], *, heavy_values: int
     For anything else from files or host memory, reading is the bound, and `auto` does not even import CuPy.
     """
     on_gpu = [side for side in sides if side.resident == "device"]
-    heavy = heavy_values >= HEAVY_VALUES_PER_CORE * machine.cores() and _may_have_a_gpu()
-    if name == "cpu" or (name == "auto" and not on_gpu and not heavy):
+    heavy = heavy_values >= HEAVY_VALUES_PER_CORE * machine.cores()
+    if name == "cpu" or (name == "auto" and not on_gpu and not (heavy and _may_have_a_gpu())):
         return CPU
     if lack := _what_a_gpu_lacks():
         if name == "auto":

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from navier_eval.arrays import MEMBER, Floats, Values, aligned, namespace
-from navier_eval.compiling.machine_code import call
 from navier_eval.errors import Lacking
 from navier_eval.metrics.declaration import Metric, Options
 from navier_eval.metrics.grid import Grid
@@ -60,6 +59,8 @@ def _errors_by_member(pair: Pair) -> Values:
 def _ranked(rows: Values) -> Values:
     """Sorted at each point, in place where that is quicker."""
     if namespace(rows) is np and len(rows) <= NETWORK_MEMBERS:
+        from navier_eval.compiling.machine_code import call  # listing the metrics should not load LLVM
+
         call("metrics.sorting_network.sort", rows.ctypes.data, *rows.shape, rows.strides[0] // 8)
         return rows
     by_point = rows.swapaxes(0, 1).copy(order="C")  # sorting is fastest along memory

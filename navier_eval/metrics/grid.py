@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,8 @@ class Grid:
     units: tuple[str | None, ...]  # by channel
     variables: tuple[StoredVariable, ...]
     space: dict[str, Any]  # each space axis in order, with its coordinate or None
-    order: dict[int, Shape]  # for a step or space axis that is stored out of order: its positions in order
+    # For a step or space axis that is stored out of order: its positions in order. Only transforms pay for the sort.
+    order: Callable[[], dict[int, Shape]]
     on_sphere: bool
     masked: bool
     target: str  # for messages

@@ -61,7 +61,7 @@ class Spectral(View):
             grid.need(*needs or ["space"])
             if grid.on_sphere and len(grid.space) == 1 and not {"lat", "lon"} & set(grid.space):
                 raise Lacking("a transform needs a grid, and these are mesh points. Put both sides on one first.")
-            order = tuple(each for each in grid.order.items() if each[0] != STEP or "step" in self.over)
+            order = tuple(each for each in grid.order().items() if each[0] != STEP or "step" in self.over)
             if given["fill"] is not None:
                 return replace(self, order=order, fills=True)
             if grid.masked:
@@ -129,7 +129,7 @@ class Shells(Spectral):
         """Shells hold one quadrant of the modes, so their values depend on which way each axis runs."""
         descending = []
         for axis, (name, coordinate) in enumerate(grid.space.items(), SPACE):
-            order = grid.order.get(axis, (0, -1))
+            order = grid.order().get(axis, (0, -1))
             if coordinate is not None and coordinate[order[0]] > coordinate[order[-1]]:
                 descending.append(name)
         return {"descending": sorted(descending)} if descending else {}

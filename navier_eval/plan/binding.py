@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class Binder:
             units=tuple(channel.units for channel in pairing.channels),
             variables=tuple(variables),
             space=space,
-            order=self.paired.order(),
+            order=cache(self.paired.order),
             on_sphere=pairing.latitude is not None or "lat" in space,
             masked=self.paired.mask() is not None,
             target=listing(pairing.inputs["target"].get("files") or ["the target"], most=1),

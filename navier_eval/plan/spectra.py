@@ -55,7 +55,7 @@ def _view(binder: Binder, fills: bool) -> tuple[Power, Operand | None]:
             "If the points lie evenly along a line, call the axis x with `dims`."
         )
 
-    order = tuple(each for each in grid.order.items() if each[0] != STEP)
+    order = tuple(each for each in grid.order().items() if each[0] != STEP)
     view: Power = RadialPower(order=order)
     weights = paired.weights()
     if {"lat", "lon"} <= set(grid.space) and paired.has_latitude:
