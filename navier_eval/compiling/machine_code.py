@@ -36,6 +36,7 @@ LOOPS = (  # in sets that are compiled side by side
     ),
 )
 SOURCES = (
+    "arrays.py",
     "compiling/*.py",
     "kernels/*.py",
     "kernels/loops/*.py",
