@@ -9,8 +9,8 @@ import numpy as np
 from navier_eval.arrays import Floats, Integers
 from navier_eval.comparison.model import Standing
 from navier_eval.errors import InputError, listing
-from navier_eval.reports.changes import ABSENT, aligned, counterparts, has_direction, rounding, worsenings
-from navier_eval.reports.model import Report
+from navier_eval.reports.changes import ABSENT, aligned, counterparts, rounding, worsenings
+from navier_eval.reports.model import Report, has_direction
 
 
 class Lineup:
@@ -50,7 +50,7 @@ class Lineup:
         absent, models = np.isnan(self.values) | self.short, range(len(self.reports))
         failed = self._column("failed", 0) != 0
         lacking = (failed | (absent & ~absent.all(axis=0))).sum(axis=1).tolist()
-        directed = {metric for metric, record in self._records.items() if has_direction(record)}
+        directed = {metric for metric, each in self._records.items() if has_direction(each.direction, each.best)}
         judged = self.places.metric.mask(directed.__contains__) & ~absent.all(axis=0)
         if not judged.any():
             raise InputError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from operator import mul
 
 import numpy as np
 
@@ -21,8 +20,7 @@ from navier_eval.plan.model import Plan, Step
 class Cells:
     def __init__(self, plan: Plan, backend: Backend) -> None:
         self._backend, self._by_region = backend, RegionReducer(plan.regions, backend)
-        self._regions = plan.groups.sizes["region"]  # the last of them is everywhere
-        self._strides = [plan.groups.count(CELL[place + 1 :]) for place in range(len(CELL))]
+        self._groups = plan.groups
 
     def reduce(self, step: Step, values: Operands | Sums, box: Box) -> Table:
         if isinstance(values, Sums):
@@ -44,16 +42,10 @@ class Cells:
     def _numbered(
         self, rows: Floats, fields: Sequence[int], keep: Collection[int], box: Box, *, by_region: bool
     ) -> Table:
-        shape = [*fields, self._regions if by_region else 1]
-        corner = [
-            *(part.start if axis in keep else 0 for axis, part in enumerate(box[:SPACE])),
-            self._regions - shape[-1],
-        ]
-        numbers = np.array([sum(map(mul, corner, self._strides))])
-        for size, stride in zip(shape, self._strides, strict=True):
-            if size > 1:
-                numbers = np.add.outer(numbers, np.arange(0, size * stride, stride)).ravel()
-        return Table(numbers, rows)
+        regions = self._groups.sizes["region"]  # the last of them is everywhere
+        along = [np.arange(size) + (box[axis].start if axis in keep else 0) for axis, size in enumerate(fields)]
+        positions = np.ix_(*along, np.arange(0 if by_region else regions - 1, regions))
+        return Table(self._groups.numbers(CELL, dict(zip(CELL, positions, strict=True)), 1).ravel(), rows)
 
 
 def regrouped(cells: Table, step: Step, groups: Groups) -> dict[Axes, Table]:

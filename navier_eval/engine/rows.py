@@ -27,6 +27,7 @@ from navier_eval.metrics.declaration import DATA, SQUARED, Metric
 from navier_eval.metrics.moments import Moments
 from navier_eval.pairing.model import Pairing
 from navier_eval.plan.binding import Bound
+from navier_eval.plan.groups import Axes
 from navier_eval.plan.model import Level, Plan, Ranking, Reduction, Scorer
 from navier_eval.reports.columns import Coded, Keyed
 from navier_eval.reports.model import Label, Row
@@ -45,8 +46,8 @@ class Finisher:
         self.with_gaps: dict[str, None] = {}  # the references found to lack values that the prediction has
         self._coded: dict[str, Coded[Label]] = {}
 
-    def by_channel(self, reduction: Reduction) -> Moments:
-        return Moments(self._state[reduction.key(("channel",))].rows, {}, {})
+    def moments(self, reduction: Reduction, axes: Axes = ("channel",)) -> Moments:
+        return Moments(self._state[reduction.key(axes)].rows, {}, {})
 
     def statistics(self, scorer: Scorer) -> Mapping[str, Floats]:
         """By channel, with the variance estimated where there is no official one."""
@@ -54,7 +55,7 @@ class Finisher:
             return scorer.by_channel
         official = scorer.by_channel["variance"]
         with np.errstate(invalid="ignore"):
-            estimate = self.by_channel(scorer.reduction).t_variance
+            estimate = self.moments(scorer.reduction).t_variance
         return {**scorer.by_channel, "variance": np.where(np.isnan(official), estimate, official)}
 
     def outputs(self, scorer: Scorer) -> dict[str, str]:
@@ -169,7 +170,7 @@ class Finisher:
     def _far_from_climatology(self, scorer: Scorer) -> set[int]:
         if not scorer.checks_climatology:
             return set()
-        m = self.by_channel(scorer.reduction)
+        m = self.moments(scorer.reduction)
         with np.errstate(invalid="ignore"):
             offset = m.mean(moments.T_ANOMALY) ** 2
             return set(

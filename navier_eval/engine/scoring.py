@@ -15,7 +15,6 @@ from navier_eval.engine.rows import Finisher
 from navier_eval.engine.spectra import finished_spectra
 from navier_eval.engine.state import State
 from navier_eval.errors import InputError, listing
-from navier_eval.metrics.moments import Moments
 from navier_eval.metrics.requests import Request
 from navier_eval.plan import make_plan, references
 from navier_eval.plan.binding import Binder
@@ -64,7 +63,7 @@ class Scoring:
                 f"Left out {len(empty):,} fields whose target has no data, first {self._place(empty)}."
             )
         reduction, axes = self.plan.signature
-        target = Moments(state[reduction.key(axes)].rows, {}, {})
+        target = finisher.moments(reduction, axes)
         report.inputs.signature = provenance.signature(target, labels) if axes else []
         if not target.count.any():
             cause = "the mask leaves no value that the target has" if self.plan.mask else "the target has no data"

@@ -19,6 +19,7 @@ from navier_eval.pairing.operand import Operand
 from navier_eval.plan.blocks import Blocks
 from navier_eval.plan.groups import Axes, Groups
 from navier_eval.plan.regions import Region
+from navier_eval.reports.model import has_direction
 
 
 class Key(NamedTuple):
@@ -92,7 +93,7 @@ class Scorer:
 
     @property
     def has_direction(self) -> bool:
-        return self.direction in ("lower", "higher") or (self.direction == "nearest" and self.best is not None)
+        return has_direction(self.direction, self.best)
 
     def shortfall(self, values: Floats) -> Floats:
         """How far these fall short of the best value, or of 0 if there is none. Larger is worse."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from navier_eval.arrays import Floats, Integers
 from navier_eval.reports.columns import Coded
 from navier_eval.reports.labels import meaning
-from navier_eval.reports.model import Label, MetricRecord, Report, Row
+from navier_eval.reports.model import Label, MetricRecord, Report, Row, has_direction
 from navier_eval.reports.records import Records
 
 ABSENT = -1  # as a position
@@ -70,10 +70,6 @@ def aligned(column: NDArray[Any], positions: Integers, absent: float) -> NDArray
     return np.append(column, absent)[positions]
 
 
-def has_direction(record: MetricRecord) -> bool:
-    return record.direction in ("lower", "higher") or (record.direction == "nearest" and record.best is not None)
-
-
 def worsening(record: MetricRecord, value: Floats, baseline: Floats) -> Floats:
     """How much worse `value` is, in the metric's units. Negative if it is better."""
     if record.direction == "nearest" and record.best is not None:
@@ -85,7 +81,7 @@ def worsenings(records: Mapping[str, MetricRecord], metrics: Coded[str], value: 
     """For rows of many metrics. NaN where either has no value, or the metric no direction."""
     amounts = np.full(len(metrics), np.nan)
     for metric, own in metrics.groups():
-        if has_direction(records[metric]):
+        if has_direction(records[metric].direction, records[metric].best):
             with np.errstate(all="ignore"):
                 amounts[own] = worsening(records[metric], value[own], baseline[own])
     return amounts

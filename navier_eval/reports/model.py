@@ -38,6 +38,11 @@ class Row(Struct, frozen=True, gc=False, omit_defaults=True):
     skill: dict[str, float | None] | None = None  # against each reference: 1 is perfect, 0 is no better
 
 
+def has_direction(direction: Direction, best: float | None) -> bool:
+    """Whether one value can be called worse than another."""
+    return direction in ("lower", "higher") or (direction == "nearest" and best is not None)
+
+
 class MetricRecord(Struct):
     """How a metric's rows were made."""
 
